@@ -1,4 +1,4 @@
-"""Times whole processes side by side."""
+"""Times whole processes side by side, and prints the tables of docs/benchmarks.md."""
 
 import shutil
 import statistics
@@ -55,7 +55,24 @@ def side_by_side(contenders, repeats=3):
     }
 
 
+def print_table(header, rows):
+    """A Markdown table, a row at a time as they come. Floats get three significant digits, and None an empty cell."""
+    print(f"\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(map(_cell, row))} |", flush=True)
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}"
+    return f"{value:,}" if isinstance(value, int) else value or ""
+
+
+def speed(ours, theirs):
+    """How many times as fast as a peer, from the two costs."""
+    return theirs and f"{theirs.seconds / ours.seconds:.2f}x"
+
+
 def print_costs(costs, ours="medallion"):
-    for name, cost in costs.items():
-        ratio = "" if name == ours else f"   {ours} runs at {cost.seconds / costs[ours].seconds:.2f}x its speed"
-        print(f"{name:24}{cost.seconds:8.1f} s{cost.gigabytes:7.2f} GB{ratio}", flush=True)
+    rows = ([name, *cost, None if name == ours else speed(costs[ours], cost)] for name, cost in costs.items())
+    print_table(["", "Seconds", "GB", "Our speed against it"], rows)
