@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from importlib import import_module
 from typing import Any
 
 import altair as alt
@@ -14,15 +13,14 @@ from shared.common.dashboard import Chart, Figures
 from shared.console.rows import window
 from shared.console.session import explained, literally, warehouse
 from shared.tooling.operate.reader import Reader, literal
+from shared.tooling.project import domain_module
 
 MAX_POINTS = 5000
 TEAL, RED = "#0f766e", "#dc2626"
 
 
 def declared(domain: str) -> Sequence[Figures | Chart]:
-    if not (catalog.root() / domain / "dashboard.py").exists():
-        return []
-    return list(import_module(f"{catalog.PACKAGE}.{domain}.dashboard").DASHBOARD)
+    return module.DASHBOARD if (module := domain_module(domain, "dashboard")) else []
 
 
 def view() -> None:

@@ -13,7 +13,7 @@ from shared.console import dashboards, letters
 from shared.console.rows import file_page, grid, offer_file, offer_rows, paged, window
 from shared.console.session import explained, has_tables, store, warehouse
 from shared.flows.report import reports
-from shared.tooling.querying import rows_of
+from shared.tooling.operate.querying import rows_of
 
 KEPT_RESULT_ROWS = 10_000
 

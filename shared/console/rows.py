@@ -12,7 +12,7 @@ import streamlit as st
 
 from shared.common.storage import is_remote
 from shared.console.session import literally
-from shared.tooling.querying import export
+from shared.tooling.operate.querying import export
 
 PAGE_ROWS = 100
 # A download passes through the server's memory.

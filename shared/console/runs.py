@@ -11,8 +11,8 @@ from shared.console.editor import show_steps
 from shared.console.rows import grid
 from shared.console.session import explained, has_tables, literally, warehouse
 from shared.flows.report import reports
-from shared.tooling import schedule
 from shared.tooling.operate import history, logs
+from shared.tooling.scheduling import dags as schedule
 
 SHOWN_RUNS, SHOWN_LINES = 200, 500
 COLOURS = alt.Scale(domain=["succeeded", "failed", "skipped"], range=["#0f766e", "#dc2626", "#9ca3af"])

@@ -13,7 +13,8 @@ from shared.common.report import configure_logging
 from shared.common.settings import Settings
 from shared.common.warehouse import connect
 from shared.common.warehouse.interface import Warehouse
-from shared.tooling.commands.demo import SAMPLES, WAREHOUSE, run_demo
+from shared.tooling.demo.batch import run_demo
+from shared.tooling.demo.folder import SAMPLES, WAREHOUSE
 
 
 @st.cache_resource(show_spinner=False)
@@ -54,18 +55,11 @@ def has_tables() -> bool:
     if all(table.startswith("flows_ops.") for table in tables):
         with st.container(border=True):
             st.write("No pipeline has run in this warehouse. The demo takes generated data through every domain.")
-            made = (WAREHOUSE / SAMPLES).is_dir() and warehouse() != str(WAREHOUSE)
+            made = SAMPLES.is_dir() and warehouse() != str(WAREHOUSE)
             if st.button("Open the demo" if made else "Run the demo", type="primary"):
                 with st.spinner("Running every pipeline"):
-                    if not made:
-                        worker().submit(_demo).result()
+                    if not made and worker().submit(run_demo).result():
+                        raise MedallionError("The demo failed. The console's terminal says why.")
                 st.session_state.warehouse = str(WAREHOUSE)
                 st.rerun()
     return bool(tables)
-
-
-def _demo() -> None:
-    try:
-        run_demo(WAREHOUSE)
-    except SystemExit:
-        raise MedallionError("The demo failed. The console's terminal says why.") from None

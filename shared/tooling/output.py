@@ -1,4 +1,4 @@
-"""Prints rows as a table, as JSON or as CSV."""
+"""What commands put out: rows as a table, as JSON or as CSV, figures in words, and files."""
 
 import base64
 import json
@@ -6,25 +6,20 @@ import math
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime, time
 from decimal import Decimal
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
+from uuid import uuid4
 
-import click
+import orjson
 import polars as pl
 
-TABLE_ROWS = 1000
+from shared.common.errors import MedallionError
+from shared.common.storage import is_remote, store_for
 
-format_option = click.option(
-    "--format", "format_", type=click.Choice(["table", "json", "csv"]), default="table", help="How to print the rows."
-)
-warehouse_option = click.option(
-    "--warehouse",
-    envvar="MEDALLION_WAREHOUSE",
-    default="warehouse",
-    help="A folder or bigquery://PROJECT. Default: $MEDALLION_WAREHOUSE, else ./warehouse.",
-)
-verbose_option = click.option("--verbose", is_flag=True, expose_value=False, help="Show tracebacks.")
+TABLE_ROWS = 1000
 
 
 def print_frames(frames: Iterable[pl.DataFrame], format_: str) -> None:
@@ -96,3 +91,46 @@ def _print_csv(frames: Iterator[pl.DataFrame]) -> None:
             pl.col(pl.Duration).dt.to_string(),
         )
         sys.stdout.write(flat.write_csv(include_header=n == 0))
+
+
+def print_json(value: object) -> None:
+    """Dataclasses are objects, and frames are arrays of objects."""
+    print(orjson.dumps(value, default=pl.DataFrame.to_dicts, option=orjson.OPT_INDENT_2).decode())
+
+
+def number(value: int | None) -> str:
+    return "" if value is None else f"{value:,}"
+
+
+def span_of(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    unit, size = next((u for u in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * u[1]), ("s", 1))
+    return f"{seconds / size:.1f} {unit}"
+
+
+def size_of(size: float | None) -> str:
+    if size is None:
+        return ""
+    unit, scale = next((u for u in (("GB", 1e9), ("MB", 1e6)) if size >= u[1]), ("kB", 1e3))
+    return f"{size / scale:,.1f} {unit}"
+
+
+@contextmanager
+def replacing(path: str) -> Iterator[BinaryIO]:
+    """A file that no reader sees half of: an upload lands whole, and a local file is renamed into place."""
+    if is_remote(path):
+        with store_for(path).create(path) as file:
+            yield file
+        return
+    target = Path(path).expanduser()
+    draft = target.with_name(f".{uuid4().hex}.partial")
+    try:
+        with store_for(path).create(str(draft)) as file:
+            yield file
+        draft.replace(target)
+    except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+        raise MedallionError(f"{path} cannot be written: {error.strerror}. Choose another place.") from error
+    finally:
+        if draft.exists():
+            draft.unlink()

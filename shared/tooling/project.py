@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from importlib import import_module
+from types import ModuleType
 
 from shared.common import catalog
 
@@ -11,15 +13,22 @@ TESTS = "tests/dataflow"
 ENDINGS = {"bronze": ("_bronze_stream", "_bronze_batch"), "silver": ("_silver_batch",), "gold": ("_gold",)}
 LAYERS = tuple(ENDINGS)
 MAX_NAME = 50
+SNAKE_CASE = r"[a-z][a-z0-9]*(_[a-z0-9]+)*"
 
 
 def naming_fault(layer: str, name: str) -> str | None:
     """What is wrong with a pipeline's name, as a sentence."""
-    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", name) or len(name) > MAX_NAME:
+    if not re.fullmatch(SNAKE_CASE, name) or len(name) > MAX_NAME:
         return f"a pipeline's name is snake_case, of up to {MAX_NAME} characters."
     if not name.endswith(ENDINGS[layer]):
         return f"the name of a {layer} pipeline ends in {' or '.join(ENDINGS[layer])}, as in {name}{ENDINGS[layer][0]}."
     return None
+
+
+def domain_module(domain: str, name: str) -> ModuleType | None:
+    """A domain's contracts, sample, tasks or dashboard, if it has that file."""
+    exists = (catalog.root() / domain / f"{name}.py").exists()
+    return import_module(f"{catalog.PACKAGE}.{domain}.{name}") if exists else None
 
 
 def by_domain(pipelines: Sequence[catalog.Pipeline]) -> dict[str, list[catalog.Pipeline]]:

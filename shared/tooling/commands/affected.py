@@ -6,13 +6,13 @@ import sys
 import click
 
 from shared.common import catalog
-from shared.tooling.affected import Change, NoHistory, affected
-from shared.tooling.output import verbose_option
+from shared.tooling.options import json_option, verbose_option
+from shared.tooling.repository.affected import Change, NoHistory, affected
 
 
 @click.command()
 @click.option("--base", required=True, metavar="REF", help="The commit or branch to compare the working tree with.")
-@click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table", help="How to print them.")
+@json_option
 @click.option("--each_commit", is_flag=True, help="Also count what was changed and then changed back.")
 @verbose_option
 def command(base: str, format_: str, each_commit: bool) -> None:

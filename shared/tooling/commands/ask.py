@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from shared.common.errors import UsageError
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.options import verbose_option, warehouse_option
 
 
 @click.command()

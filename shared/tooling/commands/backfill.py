@@ -5,14 +5,15 @@ from datetime import datetime
 
 import click
 
-from shared.tooling.operate import terminal
-from shared.tooling.output import warehouse_option
+from shared.tooling.options import RUN_FLAGS, TAKES_RUN_FLAGS, split_flags, warehouse_option
+
+DAY = click.DateTime(["%Y-%m-%d"])
 
 
-@click.command(context_settings=terminal.TAKES_RUN_FLAGS, epilog=terminal.RUN_FLAGS)
+@click.command(context_settings=TAKES_RUN_FLAGS, epilog=RUN_FLAGS)
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED, metavar="TARGET...")
-@click.option("--start", type=terminal.day_type, required=True, help="The first day.")
-@click.option("--end", type=terminal.day_type, required=True, help="The last day, included.")
+@click.option("--start", type=DAY, required=True, help="The first day.")
+@click.option("--end", type=DAY, required=True, help="The last day, included.")
 @click.option("--piece_days", type=click.IntRange(1), help="Days in a piece. Default: 7, or a twentieth of the range.")
 @warehouse_option
 def command(args: tuple[str, ...], start: datetime, end: datetime, piece_days: int | None, warehouse: str) -> None:
@@ -21,8 +22,9 @@ def command(args: tuple[str, ...], start: datetime, end: datetime, piece_days: i
     It stops at a piece that fails. The same command then goes on from there.
     """
     from shared.tooling.operate.backfill import backfill
+    from shared.tooling.running.ending import finish
 
-    targets, flags = terminal.split_flags(args, "what to backfill")
+    targets, flags = split_flags(args, "what to backfill")
     outcomes = []
     for piece in backfill(warehouse, targets, start.date(), end.date(), piece_days, flags):
         if piece.outcomes is None:
@@ -35,4 +37,4 @@ def command(args: tuple[str, ...], start: datetime, end: datetime, piece_days: i
     if any(outcome.exit_code for outcome in outcomes):
         print("Run the same command again to go on from this piece.", file=sys.stderr)
     print("\nThe last piece:")
-    terminal.finish(outcomes)
+    finish(outcomes)

@@ -4,7 +4,7 @@ import click
 
 from shared.common import catalog
 from shared.common.errors import MedallionError
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 
 
 @click.command()
@@ -14,7 +14,7 @@ def command() -> None:
 
     Lists every fault and exits 1 if there is one. It changes nothing.
     """
-    from shared.tooling.conventions import faults
+    from shared.tooling.repository.conventions import faults
 
     if found := faults():
         raise MedallionError("\n".join(found))

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from shared.common.errors import MedallionError
-from shared.tooling.output import warehouse_option
+from shared.tooling.options import warehouse_option
 
 APP = Path(__file__).parents[2] / "console" / "app.py"
 # It has no sign-in and can run flows, so it answers only this machine, and only under this machine's names.

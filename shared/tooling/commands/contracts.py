@@ -3,7 +3,7 @@
 import click
 
 from shared.common.errors import MedallionError
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 
 
 @click.group()
@@ -16,7 +16,7 @@ def command() -> None:
 @verbose_option
 def check(base: str) -> None:
     """Exit 1 if a table has changed in a way that breaks its stored rows or its readers, and name those readers."""
-    from shared.tooling.compatibility import breaks, describe, tables_at
+    from shared.tooling.repository.compatibility import breaks, describe, tables_at
 
     old = tables_at(base)
     lines = []

@@ -7,15 +7,15 @@ import click
 
 from shared.common import catalog
 from shared.common.report import print_table
-from shared.tooling.output import verbose_option
+from shared.tooling.options import json_option, verbose_option
 from shared.tooling.release.environment import Environment
-from shared.tooling.schedule import dags, domain_dag
+from shared.tooling.scheduling.dags import dags, domain_dag
 
 
 @click.command()
 @click.argument("domain", required=False, type=click.Choice(catalog.domains()), metavar="[DOMAIN]")
 @click.option("--env", envvar="MEDALLION_ENV", help="Launch Flex Templates there. Default: $MEDALLION_ENV, else local.")
-@click.option("--format", "format_", type=click.Choice(["table", "json"]), default="table", help="Airflow reads JSON.")
+@json_option
 @verbose_option
 def command(domain: str | None, env: str | None, format_: str) -> None:
     """Show the schedule of each DAG, or of DOMAIN's, and the command that each of its tasks runs. Needs no Airflow."""

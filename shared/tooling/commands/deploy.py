@@ -3,7 +3,7 @@
 import click
 
 from shared.common import catalog
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 from shared.tooling.release.environment import Environment, env_option, plan_option
 
 
@@ -17,12 +17,12 @@ def command(targets: tuple[str, ...], env: str, plan: bool) -> None:
 
     A version is named by its content, and one that exists is not built again. Running jobs are left alone.
     """
-    from shared.tooling.imports import Imports
     from shared.tooling.project import ROOT
     from shared.tooling.release.deploy import deploy
     from shared.tooling.release.jobs import stream_note
     from shared.tooling.release.services import Services
     from shared.tooling.release.template import Template
+    from shared.tooling.repository.imports import Imports
 
     services, imports = Services(Environment.load(env)), Imports(ROOT)
     templates = [Template.of(pipeline, imports) for pipeline in catalog.select(targets)]

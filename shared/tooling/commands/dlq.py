@@ -1,20 +1,78 @@
 """List, show, export, replay or discard a domain's dead letters."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from functools import wraps
 from pathlib import Path
+from typing import Any
 
 import click
 import polars as pl
 
 from shared.common.errors import UsageError
 from shared.common.repair.selection import Selection
-from shared.tooling.operate import letters, terminal
-from shared.tooling.output import format_option, print_frames, verbose_option, warehouse_option
+from shared.tooling.operate import letters
+from shared.tooling.options import (
+    RUN_FLAGS,
+    TAKES_RUN_FLAGS,
+    confirm,
+    format_option,
+    json_option,
+    verbose_option,
+    warehouse_option,
+    yes_option,
+)
+from shared.tooling.output import print_frames
+from shared.tooling.running.policy import duration
 
 GROUPS = {"reason": "reason_code", "source": "source", "run": "run_id", "details": "error_details"}
 SHOWN = {"table": 20, "json": 1000, "csv": 1000}
 domain_argument = click.argument("domain")
+
+
+def selecting(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the filters of dead letters, as its `selection`."""
+    times = "a date, an ISO time (UTC unless it says), or a time ago such as 2h"
+
+    @click.option("--reason", multiple=True, help="Only this reason code. Repeatable.")
+    @click.option("--source", help="Only sources whose path, request or message id holds this text.")
+    @click.option("--run", "--run_id", "run_id", help="Only those that this run refused.")
+    @click.option("--since", help=f"Only those that came at or after {times}.")
+    @click.option("--until", help="Only those that came up to this time. A date is included whole.")
+    @click.option("--id", "ids", multiple=True, help="Only this event id. Repeatable.")
+    @wraps(command)
+    def wrapped(
+        reason: tuple[str, ...],
+        source: str | None,
+        run_id: str | None,
+        since: str | None,
+        until: str | None,
+        **rest: Any,
+    ) -> None:
+        if "" in (source, run_id, since, until):  # As from an unset shell variable. It must not mean all.
+            raise UsageError("A filter is empty. Give it a value, or leave it out.")
+        first, after = _span("--since", since)[0] if since else None, _span("--until", until)[1] if until else None
+        command(selection=Selection(reason, source, run_id, first, after, rest.pop("ids")), **rest)
+
+    return wrapped
+
+
+def _span(flag: str, text: str) -> tuple[datetime, datetime]:
+    """The first instant that the text names, and the first one after those."""
+    try:
+        if text[-1].isalpha() and text[-1] != "Z":
+            moment = datetime.now(UTC) - duration(text)
+        elif len(text) <= len("2000-01-01"):
+            midnight = datetime.combine(date.fromisoformat(text), time(), UTC)
+            return midnight, midnight + timedelta(days=1)
+        else:
+            moment = datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        raise UsageError(f"{flag} {text}: write 2026-03-02, 2026-03-02T14:30Z, or a time ago such as 2h.") from None
+    moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    return moment, moment + timedelta(microseconds=1)
 
 
 @click.group()
@@ -24,7 +82,7 @@ def command() -> None:
 
 @command.command("list")
 @domain_argument
-@terminal.selecting
+@selecting
 @click.option("--by", type=click.Choice(list(GROUPS)), multiple=True, help="Only count them, by this. Repeatable.")
 @click.option("--limit", type=click.IntRange(0), help="How many to list: 20, or 1,000 as JSON or CSV. 0 is all.")
 @format_option
@@ -55,9 +113,9 @@ def list_(
 @command.command()
 @domain_argument
 @click.argument("event_ids", nargs=-1)
-@terminal.selecting
+@selecting
 @click.option("--limit", type=click.IntRange(0), default=5, help="How many to show where none is named. 0 is all.")
-@terminal.json_option
+@json_option
 @warehouse_option
 @verbose_option
 def show(
@@ -83,7 +141,7 @@ def show(
 
 @command.command()
 @domain_argument
-@terminal.selecting
+@selecting
 @click.option(
     "--to", "--output", "-o", "to", type=Path, help="A new .csv, .xlsx or .jsonl file. Default: CSV on stdout."
 )
@@ -100,10 +158,10 @@ def export(domain: str, selection: Selection, to: Path | None, warehouse: str) -
     print(f"{to} holds {_letters(total)}. Correct the payloads, then: medallion dlq replay {domain} --from {to}")
 
 
-@command.command(context_settings=terminal.TAKES_RUN_FLAGS, epilog=terminal.RUN_FLAGS)
+@command.command(context_settings=TAKES_RUN_FLAGS, epilog=RUN_FLAGS)
 @domain_argument
 @click.argument("flags", nargs=-1, type=click.UNPROCESSED)
-@terminal.selecting
+@selecting
 @click.option("--from", "from_", metavar="FILE", help="A corrected export. Only the letters in it are replayed.")
 @click.option("--encoding", default="utf-8", help="The encoding of that file.")
 @warehouse_option
@@ -112,6 +170,7 @@ def replay(
 ) -> None:
     """Take dead letters through today's contract, and on to gold. What still fails stays, with its new reason."""
     from shared.tooling.operate import exports, repair
+    from shared.tooling.running.ending import finish
 
     if flags and not flags[0].startswith("-"):
         raise UsageError(f"{flags[0]} follows no option. Name a letter with --id, or a corrected export with --from.")
@@ -120,14 +179,14 @@ def replay(
         waiting = pl.concat(letters.find(warehouse, domain, columns=["event_id"]))
         if gone := corrections.join(waiting, on="event_id", how="anti").height:
             print(f"{from_}: passed over {_letters(gone)} that {domain} does not hold (any more).", file=sys.stderr)
-    terminal.finish(repair.replay(warehouse, domain, selection, corrections, flags))
+    finish(repair.replay(warehouse, domain, selection, corrections, flags))
 
 
 @command.command()
 @domain_argument
 @click.argument("event_ids", nargs=-1)
-@terminal.selecting
-@terminal.yes_option
+@selecting
+@yes_option
 @warehouse_option
 @verbose_option
 def discard(domain: str, event_ids: tuple[str, ...], selection: Selection, yes: bool, warehouse: str) -> None:
@@ -138,7 +197,7 @@ def discard(domain: str, event_ids: tuple[str, ...], selection: Selection, yes: 
         print(_none(domain, selection))
         return
     print_frames([going.group_by("source", "reason_code").len("letters").sort("source", "reason_code")], "table")
-    terminal.confirm(f"\nDiscard {_letters(going.height)} for good?", yes)
+    confirm(f"\nDiscard {_letters(going.height)} for good?", yes)
     letters.discard(warehouse, domain, going["event_id"])
     print(f"Discarded {_letters(going.height)}.")
 

@@ -6,7 +6,8 @@ from typing import Literal
 import click
 import polars as pl
 
-from shared.tooling.output import format_option, print_frames, verbose_option
+from shared.tooling.options import format_option, verbose_option
+from shared.tooling.output import print_frames
 from shared.tooling.release.environment import Environment
 
 

@@ -2,8 +2,8 @@
 
 import click
 
-from shared.tooling.output import verbose_option, warehouse_option
-from shared.tooling.querying import cap_option, export
+from shared.tooling.operate.querying import export
+from shared.tooling.options import cap_option, verbose_option, warehouse_option
 
 
 @click.command()

@@ -22,6 +22,6 @@ def command(domain: str, args: tuple[str, ...], path: str, check: bool) -> None:
         found = store_for(path).match(path)
         click.echo(f"{path} is {'there' if found else 'not there'}.")
         sys.exit(0 if found else NOT_THERE)
-    from shared.tooling.fetch import fetch
+    from shared.tooling.scheduling.fetch import fetch
 
     click.echo(f"Saved {fetch(domain, args, path):,} rows to {path}.")

@@ -5,7 +5,8 @@ import sys
 import click
 
 from shared.common.errors import InputError, UsageError
-from shared.tooling.output import format_option, print_frames, verbose_option, warehouse_option
+from shared.tooling.options import format_option, verbose_option, warehouse_option
+from shared.tooling.output import print_frames
 from shared.tooling.release.environment import Environment, env_option, plan_option
 
 set_option = click.option(

@@ -3,16 +3,16 @@
 import click
 
 from shared.common import catalog
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 
 
 @click.command()
 @verbose_option
 def command() -> None:
     """Bring every generated file up to date, and name those that changed."""
-    from shared.tooling import generate
+    from shared.tooling.generated import files as generated
 
-    files = generate.stale(catalog.pipelines())
+    files = generated.stale(catalog.pipelines())
     for path, text in files.items():
-        generate.write(path, text)
+        generated.write(path, text)
     print("\n  ".join(["Wrote:", *files]) if files else "The generated files are up to date.")

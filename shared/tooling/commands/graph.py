@@ -3,8 +3,8 @@
 import click
 
 from shared.common import catalog
-from shared.tooling import diagrams
-from shared.tooling.output import verbose_option
+from shared.tooling.generated import diagrams
+from shared.tooling.options import verbose_option
 
 
 @click.command()

@@ -1,17 +1,16 @@
 """Start a deployed pipeline on Dataflow, or update its stream."""
 
-from itertools import takewhile
-
 import click
 
 from shared.common import catalog
 from shared.common.errors import UsageError
 from shared.common.settings import parse_flags
+from shared.tooling.options import split_flags
 from shared.tooling.release.environment import Environment, env_option, plan_option
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
-@click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="TARGET... [PIPELINE OPTIONS]")
+@click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED, metavar="TARGET... [PIPELINE OPTIONS]")
 @env_option
 @click.option("--wait", is_flag=True, help="Wait until the job is done, or the stream is running. Exit 1 if it fails.")
 @plan_option
@@ -24,10 +23,9 @@ def command(args: tuple[str, ...], env: str, wait: bool, plan: bool) -> None:
     from shared.tooling.release.launch import launch, prepare
     from shared.tooling.release.services import Services
 
-    if not (targets := list(takewhile(lambda arg: not arg.startswith("-"), args))):
-        raise UsageError("Name what to launch first, as in: medallion launch PIPELINE --env dev.")
+    targets, given = split_flags(args, "what to launch")
     pipelines = catalog.select(targets)
-    flags, rest = parse_flags([pipeline.table.settings for pipeline in pipelines], args[len(targets) :])
+    flags, rest = parse_flags([pipeline.table.settings for pipeline in pipelines], given)
     if rest:
         raise UsageError(f"{rest[0]} is not an option of this pipeline. Worker settings go in the environment's file.")
     services = Services(Environment.load(env))

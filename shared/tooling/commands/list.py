@@ -4,7 +4,8 @@ import click
 import polars as pl
 
 from shared.common import catalog
-from shared.tooling.output import format_option, print_frames, verbose_option
+from shared.tooling.options import format_option, verbose_option
+from shared.tooling.output import print_frames
 
 
 @click.command()

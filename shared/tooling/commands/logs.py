@@ -6,8 +6,9 @@ import click
 
 from shared.common.errors import UsageError
 from shared.common.report import counted, printable
-from shared.tooling.operate import logs, terminal
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.operate import logs
+from shared.tooling.options import json_option, verbose_option, warehouse_option
+from shared.tooling.output import print_json
 
 
 @click.group()
@@ -20,16 +21,16 @@ def command() -> None:
 @click.option(
     "--limit", type=click.IntRange(0), default=10, help="How many of each group to list. Default: 10. 0 is all."
 )
-@terminal.json_option
+@json_option
 @warehouse_option
 @verbose_option
 def errors(path: Path | None, limit: int, format_: str, warehouse: str) -> None:
-    """Group the errors in the file or folder PATH, by default the embedded warehouse's log. Times are in UTC."""
+    """Group the errors in the file or folder PATH, by default the runs' own log. Times are in UTC."""
     if (path := path or logs.default_folder(warehouse)) is None:
         raise UsageError("BigQuery keeps no log files. Name a PATH, such as the runs' --log_dir.")
     groups = logs.errors(path)
     if format_ == "json":
-        terminal.print_json([{"message": g.message, "count": len(g.errors), "errors": g.errors} for g in groups])
+        print_json([{"message": g.message, "count": len(g.errors), "errors": g.errors} for g in groups])
         return
     print(
         f"{counted(sum(len(group.errors) for group in groups), 'error')} of {counted(len(groups), 'kind')} in {path}."

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import click
 
 from shared.common.report import counted, print_table
-from shared.tooling.operate import terminal
 from shared.tooling.operate.maintenance import Chore, maintain
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.options import confirm, json_option, verbose_option, warehouse_option, yes_option
+from shared.tooling.output import print_json, size_of
 from shared.tooling.running.policy import duration
 
 LISTED = 10
@@ -30,29 +30,29 @@ KINDS = {
     help="Keep what a reader may have opened this recently. Default: 15m.",
 )
 @click.option("--plan", is_flag=True, help="Only show what there is to do.")
-@terminal.yes_option
-@terminal.staging_option
-@terminal.json_option
+@yes_option
+@click.option("--staging", help="With BigQuery, the gs:// folder that runs stage files in.")
+@json_option
 @warehouse_option
 @verbose_option
 def command(older_than: timedelta, plan: bool, yes: bool, staging: str | None, format_: str, warehouse: str) -> None:
     """Tidy the warehouse. No table's rows change, and it is safe beside a running job."""
     before = datetime.now(UTC) - older_than
     if format_ == "json":  # There is no asking in JSON: it is the plan, or with --yes what was done.
-        terminal.print_json(maintain(warehouse, before, yes and not plan, staging))
+        print_json(maintain(warehouse, before, yes and not plan, staging))
         return
     if not (chores := maintain(warehouse, before, False, staging)):
         print("There is nothing to do.")
         return
     _print_plan(chores)
     if not plan:
-        terminal.confirm("\nGo ahead?", yes)
+        confirm("\nGo ahead?", yes)
         done = maintain(warehouse, before, True, staging)
         tables, snapshots = (sum(chore.kind == kind for chore in done) for kind in ("compact", "snapshot"))
         freed = sum(chore.size for chore in done if chore.kind != "compact")
         print(
             f"\nCompacted {counted(tables, 'table')}, expired {counted(snapshots, 'snapshot')}, "
-            f"and freed {terminal.size_of(freed)}."
+            f"and freed {size_of(freed)}."
         )
 
 
@@ -70,4 +70,4 @@ def _print_plan(chores: Sequence[Chore]) -> None:
 
 
 def _size(size: int) -> str:
-    return terminal.size_of(size or None)
+    return size_of(size or None)

@@ -6,10 +6,11 @@ from prometheus_client import CollectorRegistry, generate_latest, start_http_ser
 from shared.common.errors import MedallionError
 from shared.common.report import configure_logging
 from shared.common.warehouse import BIGQUERY
-from shared.tooling.operate import terminal
+from shared.tooling.commands.status import dead_share_option, volume_option
 from shared.tooling.operate.health import Limits
 from shared.tooling.operate.metrics import LedgerCollector, read_metrics
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.options import verbose_option, warehouse_option
+from shared.tooling.output import print_json
 
 
 @click.command()
@@ -19,8 +20,8 @@ from shared.tooling.output import verbose_option, warehouse_option
     "--refresh", type=click.FloatRange(0), help="Seconds between reads of the ledger. Default: 5, or 300 on BigQuery."
 )
 @click.option("--format", "format_", type=click.Choice(["text", "json"]), help="Print the metrics once, and exit.")
-@terminal.dead_share_option
-@terminal.volume_option
+@dead_share_option
+@volume_option
 @warehouse_option
 @verbose_option
 def command(
@@ -36,7 +37,7 @@ def command(
     limits, registry = Limits(max_dead_share, volume_factor), CollectorRegistry()
     if format_ == "json":
         samples = (sample for family in read_metrics(warehouse, limits) for sample in family.samples)
-        terminal.print_json([{"name": each.name, "labels": each.labels, "value": each.value} for each in samples])
+        print_json([{"name": each.name, "labels": each.labels, "value": each.value} for each in samples])
         return
     configure_logging(verbose=False)
     if refresh is None:

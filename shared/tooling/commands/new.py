@@ -8,7 +8,7 @@ import click
 
 from shared.common.errors import UsageError
 from shared.common.settings import Settings, from_flags
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 
 if TYPE_CHECKING:
     from shared.tooling.scaffold.study import Inference

@@ -6,7 +6,7 @@ from shared.common.errors import InputError, UsageError
 from shared.common.settings import parse_flags
 from shared.common.storage import store_for
 from shared.common.streaming.options import check_name
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -25,7 +25,7 @@ def command(file: str, topic: str, rate: float | None, pipeline: str | None, rea
     if len(paths := store_for(file).match(file)) != 1:
         raise InputError(f"{file} names {len(paths) or 'no'} files. Give one.")
     from shared.common.report import configure_logging, counted
-    from shared.tooling.publish import feeder_for, publish, streams
+    from shared.tooling.operate.publish import feeder_for, publish, streams
 
     configure_logging(verbose=False)
     pipelines = streams(pipeline)

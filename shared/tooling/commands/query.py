@@ -2,8 +2,9 @@
 
 import click
 
-from shared.tooling.output import format_option, print_frames, verbose_option, warehouse_option
-from shared.tooling.querying import cap_option, rows_of
+from shared.tooling.operate.querying import rows_of
+from shared.tooling.options import cap_option, format_option, verbose_option, warehouse_option
+from shared.tooling.output import print_frames
 
 
 @click.command()

@@ -2,11 +2,10 @@
 
 import click
 
-from shared.tooling.operate import terminal
-from shared.tooling.output import warehouse_option
+from shared.tooling.options import RUN_FLAGS, TAKES_RUN_FLAGS, split_flags, warehouse_option
 
 
-@click.command(context_settings=terminal.TAKES_RUN_FLAGS, epilog=terminal.RUN_FLAGS)
+@click.command(context_settings=TAKES_RUN_FLAGS, epilog=RUN_FLAGS)
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED, metavar="TARGET...")
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)  # It removes no data, so it never asks.
 @warehouse_option
@@ -16,5 +15,6 @@ def command(args: tuple[str, ...], warehouse: str) -> None:
     Readers see each old table until its new rows are committed. A bronze TARGET is rewritten from its stored rows.
     """
     from shared.tooling.operate import repair
+    from shared.tooling.running.ending import finish
 
-    terminal.finish(repair.rebuild(warehouse, *terminal.split_flags(args, "what to rebuild")))
+    finish(repair.rebuild(warehouse, *split_flags(args, "what to rebuild")))

@@ -5,7 +5,7 @@ import click
 from shared.common.errors import UsageError
 from shared.common.settings import Settings, from_flags
 from shared.common.warehouse import BIGQUERY
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.options import verbose_option, warehouse_option
 
 
 @click.command()

@@ -4,14 +4,23 @@ import click
 import polars as pl
 
 from shared.common.report import counted
-from shared.tooling.operate import deliveries, terminal
-from shared.tooling.output import format_option, print_frames, warehouse_option
+from shared.tooling.operate import deliveries
+from shared.tooling.options import (
+    RUN_FLAGS,
+    TAKES_RUN_FLAGS,
+    confirm,
+    format_option,
+    split_flags,
+    warehouse_option,
+    yes_option,
+)
+from shared.tooling.output import print_frames
 
 
-@click.command(context_settings=terminal.TAKES_RUN_FLAGS, epilog=terminal.RUN_FLAGS)
+@click.command(context_settings=TAKES_RUN_FLAGS, epilog=RUN_FLAGS)
 @click.argument("domain")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[DELIVERY]...")
-@terminal.yes_option
+@yes_option
 @format_option
 @warehouse_option
 def command(domain: str, args: tuple[str, ...], yes: bool, format_: str, warehouse: str) -> None:
@@ -20,8 +29,9 @@ def command(domain: str, args: tuple[str, ...], yes: bool, format_: str, warehou
     A DELIVERY is a file's path or name, a message's id, or a delivery's id.
     """
     from shared.tooling.operate import repair
+    from shared.tooling.running.ending import finish
 
-    names, flags = terminal.split_flags(args, "the delivery")
+    names, flags = split_flags(args, "the delivery")
     if not names:
         held = [(d.id, d.loaded_at, d.rows_read, d.source) for d in deliveries.listed(warehouse, domain) if d.held]
         print_frames([pl.DataFrame(held, ["delivery", "loaded_at", "rows_read", "source"], orient="row")], format_)
@@ -35,6 +45,6 @@ def command(domain: str, args: tuple[str, ...], yes: bool, format_: str, warehou
         else:
             print(f"{about}\n  is out of {delivery.table} already.")
     if any(delivery.held for delivery in chosen):
-        terminal.confirm("Remove these, and recompute silver and gold from what is left?", yes)
+        confirm("Remove these, and recompute silver and gold from what is left?", yes)
     print()
-    terminal.finish(repair.retract(warehouse, domain, chosen, flags))
+    finish(repair.retract(warehouse, domain, chosen, flags))

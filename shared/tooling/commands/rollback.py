@@ -6,7 +6,7 @@ from shared.common import catalog
 from shared.common.errors import UsageError
 from shared.common.settings import Settings
 from shared.common.warehouse import connect
-from shared.tooling.output import verbose_option
+from shared.tooling.options import verbose_option
 from shared.tooling.release.environment import Environment, env_option, plan_option
 
 

@@ -28,12 +28,12 @@ def command(args: tuple[str, ...]) -> None:
 
     Exits 0 on success, dead letters included; 1 if a pipeline failed or a file was refused; 2 on a wrong call.
     """
-    from shared.tooling.operate.terminal import finish
     from shared.tooling.orchestrate import Run
+    from shared.tooling.running.ending import finish
 
     run = Run.from_args(args)
     if run.values.get("input_mode") == "stream":
-        from shared.tooling.stream import run_stream
+        from shared.tooling.running.stream import run_stream
 
         sys.exit(run_stream(run))
     finish(run.start())

@@ -5,8 +5,9 @@ from typing import Any
 import click
 import polars as pl
 
-from shared.tooling.operate import history, terminal
-from shared.tooling.output import format_option, print_frames, verbose_option, warehouse_option
+from shared.tooling.operate import history
+from shared.tooling.options import format_option, verbose_option, warehouse_option
+from shared.tooling.output import number, print_frames, print_json, size_of, span_of
 
 COUNTS = ("rows_read", "written", "dead_letters", "duplicates", "filtered")
 
@@ -31,7 +32,7 @@ def command(
         return
     report = history.report(warehouse, run_id)
     if format_ == "json":
-        terminal.print_json(report)
+        print_json(report)
     elif format_ == "csv":
         print_frames([report.steps], format_)
     else:
@@ -45,10 +46,7 @@ def _print_report(report: history.Report) -> None:
     print(f"Run {report.run_id} {report.status}. It started at {report.started_at:%Y-%m-%d %H:%M:%S} UTC.\n")
     headers = ("pipeline", "status", "tries", "read", "written", "dead", "duplicates", "filtered", "cpu", "memory")
     print_table((*headers, "time", "last good time", "last good read"), map(_cells, steps), (0, 1))
-    print(
-        f"\nIt took {terminal.span_of(report.seconds)}, "
-        f"{terminal.span_of(report.seconds_outside_steps)} of it outside the steps."
-    )
+    print(f"\nIt took {span_of(report.seconds)}, {span_of(report.seconds_outside_steps)} of it outside the steps.")
     print(f"The slowest step was {report.slowest_step}.")
     if report.last_good_run is None:
         print("There is no earlier good run of these pipelines to compare it with.")
@@ -58,7 +56,7 @@ def _print_report(report: history.Report) -> None:
             if report.last_good_seconds
             else ""
         )
-        print(f"The last good run, {report.last_good_run}, took {terminal.span_of(report.last_good_seconds)}.{ratio}")
+        print(f"The last good run, {report.last_good_run}, took {span_of(report.last_good_seconds)}.{ratio}")
     for step in steps:
         if step["status"] == "failed":
             print(f"\n{step['pipeline']}:", "\n".join(map(printable, (step["error"] or "").split("\n"))))
@@ -68,9 +66,9 @@ def _cells(step: dict[str, Any]) -> list[object]:
     return [
         *(step[name] for name in ("pipeline", "status", "tries")),
         *(f"{step[name]:,}" for name in COUNTS),
-        terminal.span_of(step["cpu_seconds"]),
-        terminal.size_of(step["memory_bytes"]),
-        terminal.span_of(step["seconds"]),
-        terminal.span_of(step["last_good_seconds"]),
-        terminal.number(step["last_good_rows_read"]),
+        span_of(step["cpu_seconds"]),
+        size_of(step["memory_bytes"]),
+        span_of(step["seconds"]),
+        span_of(step["last_good_seconds"]),
+        number(step["last_good_rows_read"]),
     ]

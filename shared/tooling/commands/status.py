@@ -4,8 +4,9 @@ import sys
 
 import click
 
-from shared.tooling.operate import health, terminal
-from shared.tooling.output import verbose_option, warehouse_option
+from shared.tooling.operate import health
+from shared.tooling.options import json_option, verbose_option, warehouse_option
+from shared.tooling.output import number, print_json, span_of
 
 NEXT_STEPS = {
     "failed": "medallion runs --failed",
@@ -13,13 +14,25 @@ NEXT_STEPS = {
     "dead_letters": "medallion dlq list {domain}",
     "volume": "medallion retract {domain}",
 }
+dead_share_option = click.option(
+    "--max_dead_share",
+    type=click.FloatRange(0, 1),
+    default=health.Limits.dead_share,
+    help="The share of dead letters that is allowed. Default: 0.05.",
+)
+volume_option = click.option(
+    "--volume_factor",
+    type=click.FloatRange(1),
+    default=health.Limits.volume_factor,
+    help="A load this many times above or below the usual is unusual. Default: 4.",
+)
 
 
 @click.command()
 @click.argument("domains", nargs=-1)
-@terminal.dead_share_option
-@terminal.volume_option
-@terminal.json_option
+@dead_share_option
+@volume_option
+@json_option
 @warehouse_option
 @verbose_option
 def command(
@@ -28,7 +41,7 @@ def command(
     """Check the tables of DOMAINS, or of every domain that has run. Exits 1 on a breach."""
     tables = health.status(warehouse, domains, health.Limits(max_dead_share, volume_factor))
     if format_ == "json":
-        terminal.print_json(tables)
+        print_json(tables)
     else:
         _print_tables(tables)
     sys.exit(int(any(table.breaches for table in tables)))
@@ -41,12 +54,12 @@ def _print_tables(tables: list[health.Health]) -> None:
         (
             table.table,
             ", ".join(table.breaches) or ("ok" if table.last_run else "never run"),
-            terminal.span_of(table.age_seconds),
-            terminal.span_of(table.fresh_within_seconds),
-            terminal.number(table.dead_letters),
+            span_of(table.age_seconds),
+            span_of(table.fresh_within_seconds),
+            number(table.dead_letters),
             "" if table.dead_share is None else f"{table.dead_share:.1%}",
-            terminal.number(table.last_rows),
-            terminal.number(table.usual_rows),
+            number(table.last_rows),
+            number(table.usual_rows),
         )
         for table in tables
     ]

@@ -1,26 +1,22 @@
 """A flow as a Flex Template, and as an Airflow DAG."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from shared.common.errors import InputError, MedallionError, UsageError, explain
+from shared.common.errors import InputError, UsageError
 from shared.common.settings import Settings
 from shared.common.storage import is_remote
 from shared.flows import Flow, steps
 from shared.flows.environment import REFERENCE
 from shared.flows.launch import OPTIONS, Changes
 from shared.flows.steps.files import ReadsFile
-from shared.tooling.flows.project import FOLDER, flow_files
-from shared.tooling.imports import Imports
+from shared.tooling.flows.project import FOLDER
 from shared.tooling.project import ROOT
 from shared.tooling.release import metadata
 from shared.tooling.release.environment import Environment
 from shared.tooling.release.template import Template, context
-
-if TYPE_CHECKING:
-    from shared.tooling.schedule import Dag
+from shared.tooling.repository.imports import Imports
 
 _SCRIPT = """from pathlib import Path
 
@@ -74,30 +70,3 @@ def _refuse_written_secrets(flow: Flow) -> None:
             raise InputError(
                 f"Step {node.id} has a secret written in it, which would be stored. Write it as ${{NAME}}."
             )
-
-
-def flow_dags(env: Environment | None) -> Iterator["Dag"]:
-    """One for each file in flows/, run when triggered. A faulty file gets a DAG that fails and says why."""
-    from shared.tooling.schedule import RUN_ID, Dag, Param, Task
-
-    for path in flow_files():
-        try:
-            flow = Flow.read(path)
-        except MedallionError as error:
-            broken = Task(id="broken", args=("flow", "check", str(path)))
-            cause = explain(error).partition("\n")[0]
-            yield Dag(id=f"flow_{path.stem}", description=f"Broken: {cause}", tasks=(broken,), retries=0)
-            continue
-        params = {name: Param(description=description) for name, description in _described(flow)}
-        args = ["launch", str(path), f"--env={env.name}", "--wait"] if env else ["run", str(path)]
-        flags = {name: f"--set={name}=" for name in params}
-        task = Task(id=flow.name, args=("flow", *args, f"--run_id={RUN_ID}"), params=flags)
-        yield Dag(id=name_of(flow), description=flow.description, tasks=(task,), params=params)
-
-
-def _described(flow: Flow) -> Iterator[tuple[str, Any]]:
-    """Airflow stores a trigger's parameters, so those that may be secret are not among them."""
-    for node in flow.nodes:
-        for name, field in type(node.step).model_fields.items():
-            if field.repr and name != "dataset_name":
-                yield f"{node.id}.{name}", field.description or ""

@@ -1,6 +1,7 @@
 """Reads the logs that this product and Airflow write, as JSON or as text."""
 
 import gzip
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -48,7 +49,12 @@ class Group:
 
 
 def default_folder(warehouse: str) -> Path | None:
-    """Where runs on an embedded warehouse keep their log."""
+    """Where runs keep their log, unless --log_dir says otherwise."""
+    return Path(named).expanduser() if (named := os.environ.get("MEDALLION_LOG_DIR")) else own_folder(warehouse)
+
+
+def own_folder(warehouse: str) -> Path | None:
+    """Only an embedded warehouse has a folder for logs."""
     return None if warehouse.startswith(BIGQUERY) else Path(warehouse).expanduser() / FOLDER
 
 

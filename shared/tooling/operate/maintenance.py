@@ -20,7 +20,7 @@ from shared.common.warehouse.interface import Change, Entry, Part, Warehouse
 from shared.common.warehouse.parts import pack, write_part
 from shared.common.warehouse.region import Bounds
 from shared.tooling.operate import ledger
-from shared.tooling.operate.logs import default_folder
+from shared.tooling.operate.logs import own_folder
 from shared.tooling.operate.reader import Reader
 
 FILE_ROWS: int = Settings.model_fields["frame_rows"].default
@@ -51,7 +51,7 @@ def maintain(warehouse: str, before: datetime, apply: bool, staging: str | None 
             continue
         if parts := [part for bundle in bundles for part in bundle]:
             chores.append(Chore("compact", table.id, len(parts), sum(part.size for part in parts)))
-    for log in _old_logs(default_folder(warehouse)):
+    for log in _old_logs(own_folder(warehouse)):
         chores.append(Chore("log", str(log), 1, log.stat().st_size))
         if apply:
             log.unlink(missing_ok=True)

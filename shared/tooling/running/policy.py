@@ -49,7 +49,7 @@ class Policy(BaseModel):
         default=None, description="text or json. Default: $MEDALLION_LOG_FORMAT, else text."
     )
     log_dir: str | None = Field(
-        default_factory=lambda: os.environ.get("MEDALLION_LOG_DIR") or None,
+        default=None,
         description="A folder to keep the log in. Default: $MEDALLION_LOG_DIR, else _logs in an embedded warehouse.",
     )
 

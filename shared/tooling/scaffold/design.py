@@ -4,14 +4,12 @@ import keyword
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from importlib import import_module
 from typing import Any
 
-from shared.common import catalog
 from shared.common.contracts import Table
 from shared.common.contracts.columns import Column
 from shared.common.errors import UsageError
-from shared.tooling.project import ENDINGS, LAYERS, naming_fault
+from shared.tooling.project import ENDINGS, LAYERS, SNAKE_CASE, domain_module, naming_fault
 from shared.tooling.scaffold.names import class_name, column_names, is_identifier, mentions
 from shared.tooling.scaffold.study import Inference
 
@@ -95,11 +93,11 @@ def one_pipeline(target: str, found: Inference | None, source: str | None) -> Dr
 
 def declared(domain: str) -> dict[str, Any]:
     """What a domain's contracts.py names. Nothing, for a new domain."""
-    return vars(import_module(f"{catalog.PACKAGE}.{domain}.contracts")) if domain in catalog.domains() else {}
+    return vars(module) if (module := domain_module(domain, "contracts")) else {}
 
 
 def _check_domain(domain: str) -> None:
-    if not re.fullmatch(r"[a-z][a-z0-9]*(_[a-z0-9]+)*", domain) or len(domain) > 30:
+    if not re.fullmatch(SNAKE_CASE, domain) or len(domain) > 30:
         raise UsageError(f"{domain}: a domain's name is snake_case, such as bike_trips, of up to 30 characters.")
     if keyword.iskeyword(domain) or domain == "all":
         raise UsageError(f"{domain} is a reserved word. Give the domain another name.")

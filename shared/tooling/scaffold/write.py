@@ -14,7 +14,7 @@ import jinja2
 from shared.common import catalog
 from shared.common.contracts.columns import Column
 from shared.common.errors import UsageError
-from shared.tooling import generate
+from shared.tooling.generated import files as generated
 from shared.tooling.project import PIPELINES, ROOT, TESTS
 from shared.tooling.scaffold.design import Draft, declared
 
@@ -38,13 +38,13 @@ def add(drafts: Sequence[Draft], defaults: Mapping[str, Any]) -> list[str]:
     own = [f"{PIPELINES}/{draft.path}/" for draft in drafts]
     try:
         for path, text in files.items():
-            generate.write(path, text)
+            generated.write(path, text)
         _tidy([path for path in files if path.endswith(".py")], contracts)
         sys.modules.pop(f"{catalog.PACKAGE}.{domain}.contracts", None)
         importlib.invalidate_caches()
         derived = {
             path: text
-            for path, text in generate.stale(catalog.pipelines()).items()
+            for path, text in generated.stale(catalog.pipelines()).items()
             if path.startswith(tuple(own)) or not path.startswith(PIPELINES)
         }
     except BaseException:
@@ -53,7 +53,7 @@ def add(drafts: Sequence[Draft], defaults: Mapping[str, Any]) -> list[str]:
             (ROOT / contracts).write_bytes(before)
         raise
     for path, text in derived.items():
-        generate.write(path, text)
+        generated.write(path, text)
     return sorted([*files, *derived])
 
 

@@ -9,8 +9,8 @@ from shared.common import catalog
 from shared.common.streaming.live import LiveTable
 from shared.common.streaming.pubsub import Subscription
 from shared.common.streaming.rounds import Messages
-from shared.tooling import publish as publishing
-from shared.tooling.stream_demo import run_stream_demo
+from shared.tooling.demo.stream import run_stream_demo
+from shared.tooling.operate import publish as publishing
 from tests.dataflow.markets.bars import HEADER, bar
 from tests.pubsub_server import SUBSCRIPTION, TOPIC
 from tests.shared.streaming.feeds import loop_for
@@ -101,7 +101,8 @@ def test_what_cannot_be_published_says_why(lab, pubsub, medallion, content, topi
     assert (exited, words in errors, pubsub.backlog) == (code, True, 0)
 
 
-def test_the_demo_shows_windows_turning_final(lab, capsys):
-    assert run_stream_demo(lab.folder / "warehouse", lab.folder, rounds=2) == 0
+def test_the_demo_shows_windows_turning_final(lab, capsys, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    assert run_stream_demo(rounds=2) == 0
     _, first, second = capsys.readouterr().out.split("\nRound ")
     assert (first.count("final"), second.count("final")) == (0, 2)

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 import pytest
 
 from shared.common import catalog
-from shared.tooling import affected, git
-from shared.tooling.imports import Imports
 from shared.tooling.project import PIPELINES, ROOT
+from shared.tooling.repository import affected, git
+from shared.tooling.repository.contract_share import share_of
+from shared.tooling.repository.imports import Imports
 from tests.checkout import Checkout
 
 IN, OUT, PAY = (f"{PIPELINES}/{path}" for path in ("shop/bronze/in", "shop/gold/out", "staff/bronze/pay"))
@@ -105,6 +106,93 @@ def test_a_dependency_selects_the_pipelines_that_require_it(repo, since, path, o
     assert since(repo.base) == {name: [path] for name in selected}
 
 
+SHOP = f"{PIPELINES}/shop/contracts.py"
+CONTRACTS = """
+from datetime import date
+from shared.common.contracts import Domain, Row, Table
+
+ZONE = "UTC"
+RATE = 1
+RULES = []
+DOMAIN = Domain("Shop.", defaults={"timezone": ZONE})
+
+class Sale(Row):
+    day: date
+
+class Total(Row):
+    units: int = RATE
+
+SALES = Table("shop_bronze.sales", Sale, pipeline="in", rules=RULES)
+TOTALS = Table("shop_gold.totals", Total, pipeline="out", inputs=(SALES,))
+"""
+LAST = "inputs=(SALES,))\n"
+ANOTHER = "class New(Total): pass\nNEW = Table('shop_gold.new', New, pipeline='new', inputs=(TOTALS,))\n"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "selected"),
+    [
+        (LAST, LAST + ANOTHER, []),
+        ("class Sale(Row):", "# Tills.\nclass Sale(  Row  ):", []),
+        ("units: int", "units: float", ["out"]),
+        ("RATE = 1", "RATE = 2", ["out"]),
+        ("day: date", "day: str", ["in", "out"]),
+        ("from datetime", "from calendars", ["in", "out"]),
+        ('"UTC"', '"Asia/Tokyo"', ["in", "out"]),
+        ('DOMAIN = Domain("Shop.", defaults={"timezone": ZONE})', "", ["in", "out"]),
+        (LAST, LAST + "Sale.model_config['strict'] = True\n", ["in", "out"]),
+        (LAST, LAST + ANOTHER.replace("pass", "added = RULES.append(1)"), ["in", "out"]),
+        (LAST, LAST + ANOTHER.replace("pass", "Sale.day = None"), ["in", "out"]),
+        ('pipeline="out"', "pipeline=OUT", ["in", "out"]),
+        (LAST, "(", ["in", "out"]),
+    ],
+)
+def test_a_change_to_the_contracts_selects_only_those_whose_share_it_is_in(repo, since, old, new, selected):
+    repo.append(SHOP, CONTRACTS)
+    repo.commit()
+    repo.replace(SHOP, old, new)
+
+    assert since("HEAD") == {name: [SHOP] for name in selected}
+
+
+@pytest.mark.parametrize(
+    ("line", "selected"),
+    [
+        ("from dataflow.pipelines.shop.contracts import RATE", ["out", "pay"]),
+        ("from dataflow.pipelines.shop.contracts import ZONE", ["out"]),
+        ("from dataflow.pipelines.shop.contracts import *", ["out", "pay"]),
+        ("from dataflow.pipelines.shop import contracts", ["out", "pay"]),
+    ],
+)
+def test_what_a_pipelines_code_imports_from_any_contracts_is_in_its_share(repo, since, line, selected):
+    repo.append(SHOP, CONTRACTS)
+    repo.append(f"{PAY}/rates.py", line)
+    repo.commit()
+    repo.replace(SHOP, "RATE = 1", "RATE = 2")
+
+    assert list(since("HEAD")) == selected
+
+
+def test_a_contract_that_was_changed_back_counts_with_each_commit(repo, since):
+    repo.append(SHOP, CONTRACTS)
+    base = repo.commit()
+    repo.replace(SHOP, "RATE = 1", "RATE = 2")
+    repo.commit()
+    repo.git("revert", "--no-edit", "HEAD")
+
+    assert (list(since(base)), list(since(base, "--each_commit"))) == ([], ["out"])
+
+
+def test_a_stream_has_the_live_tables_in_its_share_because_its_job_writes_them():
+    before = (ROOT / PIPELINES / "markets/contracts.py").read_text("utf-8")
+    after = before.replace("window=WINDOW", "window=2 * WINDOW")
+    names = [pipeline.name for pipeline in catalog.pipelines(["markets"])]
+
+    selected = {name for name in names if share_of(before, name, ()) != share_of(after, name, ())}
+
+    assert selected == {"yahoo_bronze_stream", "bars_5m_live_gold"}
+
+
 @pytest.mark.parametrize("path", ["shared/common/gcs.py", f"{OUT}/lookup.csv", f"{PIPELINES}/shop/rates.csv"])
 def test_a_deleted_file_selects_the_pipeline_that_used_it(repo, since, path):
     repo.git("rm", path)
@@ -194,5 +282,5 @@ def test_affected_imports_no_beam():
     result = checkout.python("-X", "importtime", "-m", "shared.tooling", "affected", "--base", "")
 
     assert result.returncode == 0
-    assert "shared.tooling.imports" in result.stderr
+    assert "shared.tooling.repository.imports" in result.stderr
     assert "apache_beam" not in result.stderr

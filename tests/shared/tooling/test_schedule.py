@@ -5,8 +5,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from shared.tooling import schedule
 from shared.tooling.release.environment import Environment
+from shared.tooling.scheduling import dags as schedule
 from tests.dataflow.markets.yahoo_server import BARS_A_DAY, serving
 from tests.shared.tooling.release import google_server
 
@@ -35,7 +35,7 @@ def filled(task):
 def test_describing_the_dags_does_not_import_beam(lab):
     done = lab.command("dags", "--format=json", python=("-X", "importtime", "-m", "shared.tooling"))
 
-    assert "shared.tooling.schedule" in done.stderr
+    assert "shared.tooling.scheduling.dags" in done.stderr
     assert "apache_beam" not in done.stderr
     schedules = {dag["id"]: (dag["schedule"], dag["zone"]) for dag in json.loads(done.stdout)}
     assert schedules["markets"] == ("0 18 * * 1-5", "America/New_York")

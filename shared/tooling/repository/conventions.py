@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from shared.common import catalog
 from shared.common.catalog import Pipeline
 from shared.common.errors import MedallionError
-from shared.tooling import diagrams, generate
-from shared.tooling.imports import GENERATED
+from shared.tooling.generated import diagrams
+from shared.tooling.generated import files as generated
 from shared.tooling.project import LAYERS, PIPELINES, ROOT, TESTS, naming_fault
+from shared.tooling.repository.imports import GENERATED
 
 
 def faults() -> list[str]:
@@ -26,7 +27,7 @@ def faults() -> list[str]:
         return found
     found += [*_folders(pipelines), *_names(pipelines), *_writers(pipelines)]
     try:
-        stale = generate.stale(catalog.in_run_order(pipelines))
+        stale = generated.stale(catalog.in_run_order(pipelines))
     except MedallionError as error:
         return [*found, str(error)]
     states = {path: "out of date" if (ROOT / path).exists() else "missing" for path in stale}

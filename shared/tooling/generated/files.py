@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from shared.common.catalog import Pipeline
-from shared.tooling import diagrams, table_reference
-from shared.tooling.flows import reference as flow_reference
-from shared.tooling.imports import Imports
+from shared.tooling.generated import diagrams, flow_steps, tables
 from shared.tooling.project import PIPELINES, ROOT
 from shared.tooling.release.metadata import metadata_text
 from shared.tooling.release.requirements import requirements_text
+from shared.tooling.repository.imports import Imports
 
 # From every pipeline, in run order, to each file's text by its path from the root. The same on any machine.
 Generator = Callable[[Sequence[Pipeline]], Mapping[str, str]]
@@ -24,7 +23,7 @@ def _template_files(pipelines: Sequence[Pipeline]) -> dict[str, str]:
     return files
 
 
-GENERATORS: tuple[Generator, ...] = (_template_files, table_reference.files, diagrams.files, flow_reference.files)
+GENERATORS: tuple[Generator, ...] = (_template_files, tables.files, diagrams.files, flow_steps.files)
 
 
 def stale(pipelines: Sequence[Pipeline]) -> dict[str, str]:

@@ -15,7 +15,7 @@ from typing import Any
 
 from shared.common.contracts.shape import Shape, breaking_changes
 from shared.common.errors import MedallionError, UsageError
-from shared.tooling import git
+from shared.tooling.repository import git
 
 Tables = Mapping[str, Mapping[str, Any]]
 

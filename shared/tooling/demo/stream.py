@@ -1,9 +1,7 @@
 """The demo as a stream: a sample's rows come as messages, a few each second, and a live table follows them."""
 
 import time
-from importlib import import_module
 from itertools import chain, count, islice
-from pathlib import Path
 
 from shared.common import catalog
 from shared.common.errors import MedallionError
@@ -12,30 +10,33 @@ from shared.common.runner import beam_options
 from shared.common.streaming.live import LiveTable
 from shared.common.streaming.loop import Loop
 from shared.common.streaming.rounds import Messages
+from shared.tooling.demo.folder import SAMPLES, WAREHOUSE, start_afresh
+from shared.tooling.operate.publish import Feeder
 from shared.tooling.orchestrate import Run
 from shared.tooling.output import print_frames
-from shared.tooling.publish import Feeder
-from shared.tooling.stream import stages_of
+from shared.tooling.project import domain_module
+from shared.tooling.running.stream import stages_of
 
 ROUNDS = 15
 MESSAGES_PER_FILE = 7
 SHOWN_ROWS = 6
 
 
-def run_stream_demo(warehouse: Path, folder: Path, rounds: int = ROUNDS) -> int:
+def run_stream_demo(rounds: int = ROUNDS) -> int:
     live = next((p.table for p in catalog.pipelines() if isinstance(p.table, LiveTable)), None)
-    if live is None:
-        raise MedallionError("No domain has a live table to show. Run the demo without --stream.")
-    pipelines, values = catalog.select([live.domain]), {"warehouse": str(warehouse)}
+    if live is None or (sample := domain_module(live.domain, "sample")) is None:
+        raise MedallionError("No domain has a live table and a sample.py. Run the demo without --stream.")
+    start_afresh()
+    pipelines, values = catalog.select([live.domain]), {"warehouse": str(WAREHOUSE)}
     stages = stages_of(Run(pipelines, values))
     build, job = stages[0]
     configure_logging(job.settings.verbose)
-    paths = import_module(f"{catalog.PACKAGE}.{live.domain}.sample").write(folder)
+    paths = sample.write(SAMPLES)
     files = [Feeder.of(build, job).messages(str(path)) for path in paths]
     columns = ", ".join(column.name for column in live.columns if column.required)
     newest = f"SELECT {columns} FROM {live.name} ORDER BY {live.time} DESC, {', '.join(live.series)} LIMIT {SHOWN_ROWS}"
 
-    print(f"All of this data is generated. It goes to ./{warehouse}, in {rounds} rounds. Ctrl-C stops sooner.")
+    print(f"All of this data is generated. It goes to ./{WAREHOUSE}, in {rounds} rounds. Ctrl-C stops sooner.")
     loop, ids = Loop(stages, beam_options([])), count(1)
     with loop.attended():
         for number in range(1, rounds + 1):
@@ -46,5 +47,5 @@ def run_stream_demo(warehouse: Path, folder: Path, rounds: int = ROUNDS) -> int:
             if loop.stop.wait(now + 1 - time.time()):
                 break
         print()
-    print(f'\nNext:\n  uv run medallion query "select * from {live.name}" --warehouse {warehouse}')
+    print(f'\nNext:\n  uv run medallion query "select * from {live.name}" --warehouse {WAREHOUSE}')
     return loop.exit_code

@@ -4,12 +4,10 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from importlib import import_module
 
-from shared.common import catalog
 from shared.common.catalog import Pipeline
 from shared.common.contracts import Table
-from shared.tooling.project import PIPELINES, by_domain
+from shared.tooling.project import PIPELINES, by_domain, domain_module
 
 PATH = "docs/pipelines.md"
 _OPENING = """\
@@ -89,7 +87,7 @@ class _Steps:
         return ast.parse(path.read_bytes() if path.exists() else "", path)
 
     def table_of(self, node: ast.AST) -> Table | None:
-        declared = vars(import_module(f"{catalog.PACKAGE}.{self.pipeline.table.domain}.contracts"))
+        declared = vars(domain_module(self.pipeline.table.domain, "contracts"))
         found = declared.get(ast.unparse(node.args[0])) if isinstance(node, ast.Call) and node.args else None
         return found if isinstance(found, Table) else None
 

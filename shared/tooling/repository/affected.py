@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from shared.common.catalog import Pipeline
-from shared.tooling import git
-from shared.tooling.imports import Imports
 from shared.tooling.project import PIPELINES, ROOT
 from shared.tooling.release.requirements import PINS
 from shared.tooling.release.template import DOCKERFILE
+from shared.tooling.repository import git
+from shared.tooling.repository.contract_share import share_of
+from shared.tooling.repository.imports import Imports
 
 PROJECT = "pyproject.toml"
 
@@ -26,6 +27,7 @@ class Change:
 
     files: frozenset[str]
     dependencies: dict[str, set[str]]  # By the file that states them: the distributions whose lines changed.
+    contracts: dict[str, set[str]]  # By each changed contracts.py: its earlier texts.
 
     @classmethod
     def since(cls, base: str, each_commit: bool = False) -> "Change":
@@ -37,13 +39,21 @@ class Change:
         if each_commit:
             listed += git.output("log", "--format=", "--diff-merges=first-parent", *names, f"{start}..HEAD", "--")
         files = frozenset(map(os.fsdecode, listed.split(b"\0"))) - {""}
-        return cls(files, {path: _changed_dependencies(path, start) for path in files & {PROJECT, PINS}})
+        dependencies = {path: _changed_dependencies(path, start) for path in files & {PROJECT, PINS}}
+        contracts = (path for path in files if re.fullmatch(rf"{PIPELINES}/[^/]+/contracts\.py", path))
+        return cls(files, dependencies, {path: _earlier_texts(path, start, each_commit) for path in contracts})
 
     def touching(self, pipeline: Pipeline, imports: Imports) -> list[str]:
         folder = f"{PIPELINES}/{pipeline.path}"
         usage = imports.used_by(folder)
         files = set(self.files.intersection((*usage.files, *usage.missing, DOCKERFILE)))
         files |= {path for path in self.files if path.startswith(f"{folder}/") and not path.endswith(".md")}
+        for path in files & self.contracts.keys():
+            now, *earlier = (
+                share_of(t, pipeline.name, usage.taken_from(path)) for t in (_text(path), *self.contracts[path])
+            )
+            if all(share == now for share in earlier):
+                files.remove(path)
         needs = _requirements(_text(f"{folder}/requirements.txt").splitlines()) if self.dependencies else {}
         files |= {path for path, names in self.dependencies.items() if names and (names & set(needs) or not needs)}
         return sorted(files)
@@ -84,12 +94,21 @@ def _text(path: str) -> str:
     return (ROOT / path).read_text("utf-8") if (ROOT / path).exists() else ""
 
 
+def _text_at(commit: str, path: str) -> str:
+    return git.answer("show", f"{commit}:./{path}") or ""
+
+
+def _earlier_texts(path: str, start: str, each_commit: bool) -> set[str]:
+    later = git.output("rev-list", "--full-history", f"{start}..HEAD", "--", path).decode() if each_commit else ""
+    return {_text_at(commit, path) for commit in (start, *later.split())}
+
+
 def _changed_dependencies(path: str, start: str) -> set[str]:
     def stated(text: str) -> dict[str, set[str]]:
         lines = tomllib.loads(text).get("project", {}).get("dependencies", []) if path == PROJECT else text.splitlines()
         return _requirements(lines)
 
-    old, new = stated(git.answer("show", f"{start}:./{path}") or ""), stated(_text(path))
+    old, new = stated(_text_at(start, path)), stated(_text(path))
     return {name for name in old | new if old.get(name) != new.get(name)}
 
 

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from uuid import uuid4
 
 import orjson
 import polars as pl
 
 from shared.common import catalog
-from shared.common.errors import MedallionError, UsageError
+from shared.common.errors import UsageError
 from shared.common.settings import from_flags, parse_flags
-from shared.common.storage import is_remote, store_for
-from shared.tooling.schedule import fetched_by, tasks_of
+from shared.tooling.output import replacing
+from shared.tooling.scheduling.dags import fetched_by, tasks_of
 
 
 def fetch(domain: str, args: Sequence[str], path: str) -> int:
@@ -27,28 +26,10 @@ def fetch(domain: str, args: Sequence[str], path: str) -> int:
     if rest:
         raise UsageError(f"{rest[0]} is not an option of {pipeline.name}. See `medallion run --help`.")
     records = list(declared.records(from_flags(pipeline.table.settings, pipeline.defaults | values)))
-    if suffix == ".json":
-        _save(path, orjson.dumps(records))
-    else:
-        header = None if records else [column.name for column in pipeline.table.columns]
-        _save(path, pl.DataFrame(records, header, infer_schema_length=None).write_csv().encode())
+    with replacing(path) as file:
+        if suffix == ".json":
+            file.write(orjson.dumps(records))
+        else:
+            header = None if records else [column.name for column in pipeline.table.columns]
+            file.write(pl.DataFrame(records, header, infer_schema_length=None).write_csv().encode())
     return len(records)
-
-
-def _save(path: str, content: bytes) -> None:
-    """A sensor never sees half a file: an upload lands whole, and a local file is renamed into place."""
-    if is_remote(path):
-        with store_for(path).create(path) as file:
-            file.write(content)
-        return
-    target = Path(path).expanduser()
-    partial = target.with_name(f".{uuid4().hex}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_bytes(content)
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise MedallionError(f"--to {path} cannot be written: {error.strerror}.") from error

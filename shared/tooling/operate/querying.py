@@ -3,36 +3,18 @@
 import io
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
-from uuid import uuid4
 
-import click
 import polars as pl
-from pydantic import ByteSize, TypeAdapter
 
 from shared.common.contracts.table import NAME
-from shared.common.errors import MedallionError, UsageError
+from shared.common.errors import UsageError
 from shared.common.settings import Settings
 from shared.common.storage import is_remote, store_for
 from shared.common.warehouse import BIGQUERY, connect
-from shared.tooling.output import print_frames
-
-
-def _size(text: str) -> int:
-    try:
-        if size := int(TypeAdapter(ByteSize).validate_python(text)):
-            return size
-    except ValueError:
-        pass
-    raise click.BadParameter("give a size above zero, such as 50GB.")
-
-
-cap_option = click.option(
-    "--max_bytes_billed", type=_size, metavar="SIZE", help="The most that BigQuery may bill for it. Default: 10GB."
-)
+from shared.tooling.output import print_frames, replacing
 
 
 def rows_of(sql: str, warehouse: str, max_bytes_billed: int | None) -> Iterator[pl.DataFrame]:
@@ -50,7 +32,7 @@ def export(source: str, path: str, warehouse: str, max_bytes_billed: int | None,
         raise UsageError(f"{path}: end the file's name in .parquet, .csv or .json.")
     if "://" in path and not is_remote(path):
         raise UsageError(f"{path}: give a file on this machine, or gs://BUCKET/FILE.")
-    if not overwrite and (path in store_for(path).match(path) if is_remote(path) else Path(path).exists()):
+    if not overwrite and (path in store_for(path).match(path) if is_remote(path) else Path(path).expanduser().exists()):
         raise UsageError(f"{path} exists. Choose another name, or add --overwrite.")
     if re.fullmatch(rf"{NAME}\.{NAME}", source):
         quote = "`" if warehouse.startswith(BIGQUERY) else '"'
@@ -62,7 +44,7 @@ def export(source: str, path: str, warehouse: str, max_bytes_billed: int | None,
             heights.append(frame.height)
             yield frame
 
-    with store_for(path).create(path) if is_remote(path) else _replacing(Path(path)) as file:
+    with replacing(path) as file:
         if format_ == "parquet":
             from shared.common.parquet import write_frames
 
@@ -72,17 +54,3 @@ def export(source: str, path: str, warehouse: str, max_bytes_billed: int | None,
                 print_frames(frames(), format_)
             text.detach()
     return sum(heights)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    draft = path.with_name(f".{uuid4().hex}.draft")
-    try:
-        with store_for(str(draft)).create(str(draft)) as file:
-            yield file
-        draft.replace(path)
-    except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
-        raise MedallionError(f"{path} cannot be written: {error.strerror}. Choose another place.") from error
-    finally:
-        if draft.exists():
-            draft.unlink()

@@ -1,0 +1,1 @@
+"""`medallion demo`: generated data through every layer, in one run or as a stream."""

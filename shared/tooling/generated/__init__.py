@@ -1,0 +1,1 @@
+"""What `medallion generate` writes. `files` lists it all."""

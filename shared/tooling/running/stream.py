@@ -1,0 +1,46 @@
+"""A run in stream mode: one bronze pipeline reads, and the run's tables downstream of it follow each round."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from shared.common.catalog import Pipeline
+from shared.common.errors import UsageError
+from shared.common.job import Job
+from shared.common.report import configure_logging
+from shared.common.runner import beam_options
+from shared.common.streaming.loop import Stage, stream
+from shared.common.streaming.options import STREAM_SUFFIX, with_one_source
+from shared.tooling.operate.logs import default_folder
+from shared.tooling.orchestrate import Run
+
+
+def run_stream(run: Run) -> int:
+    """Stream until a signal comes, or submit the streaming job. Returns the exit code."""
+    stages = stages_of(run)
+    settings = stages[0][1].settings
+    configure_logging(settings.verbose, run.policy.log_format)
+    logs = run.policy.log_dir or default_folder(settings.warehouse)
+    return stream(stages, beam_options(run.beam_args), Path(logs) if logs else None)
+
+
+def stages_of(run: Run) -> list[Stage]:
+    run = replace(run, values=with_one_source(run.values))
+    chosen = [_source(run)]
+    for pipeline in run.pipelines:
+        if any(earlier.table in pipeline.table.inputs for earlier in chosen):
+            chosen.append(pipeline)
+    return [(pipeline.load(), _streaming(run.job(pipeline), run)) for pipeline in chosen]
+
+
+def _source(run: Run) -> Pipeline:
+    bronze = [pipeline for pipeline in run.pipelines if not pipeline.table.inputs]
+    found = [pipeline for pipeline in bronze if pipeline.name.endswith(STREAM_SUFFIX)] or bronze or run.pipelines[:1]
+    if len(found) > 1:
+        raise UsageError(f"A stream feeds one bronze pipeline, not {' and '.join(p.name for p in found)}. Name one.")
+    return found[0]
+
+
+def _streaming(job: Job, run: Run) -> Job:
+    """Each round is a run of its own, unless --run_id names one."""
+    values = {"input_mode": "stream", "run_id": run.values.get("run_id")}
+    return replace(job, settings=job.settings.model_copy(update=values))

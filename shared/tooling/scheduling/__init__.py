@@ -1,0 +1,1 @@
+"""Airflow's DAGs as plain data, and the downloads that their tasks make."""
