@@ -1,7 +1,9 @@
 """JSON records to cells of text. A record that is not an object is marked, and never disturbs its neighbours."""
 
+import io
 import json
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,13 +11,27 @@ import orjson
 import polars as pl
 
 from shared.common.contracts.columns import Column
-from shared.common.contracts.table import EXTRA
+from shared.common.contracts.table import EXTRA, POSITION
 from shared.common.reading.delimited import read_lines
 from shared.common.reading.layout import clock_header, match_headers
 from shared.common.reading.source import FAULT, PAYLOAD, STRAND
 from shared.common.reading.times import with_clock
 
 _WRAPPERS = ("data", "records", "results", "rows")  # Beside many keys, any other array belongs to one record.
+SAMPLED_LINES = 64
+MIN_ALIKE_LINES = 500  # Fewer are parsed in less time than their pattern takes to compile.
+MAX_ALIKE_KEYS = 200
+
+_CLOCK = "_clock"
+_SPACE = r"[ \t\r]*"
+_WHOLE = r"0|-?[1-9][0-9]{0,14}"  # A double holds these exactly.
+# The values that Polars reads, and writes again, exactly as orjson does. So no surrogates, and no exponents.
+_TOKENS: dict[type, str] = {
+    str: r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u(?:[0-9a-cefA-CEF][0-9a-fA-F]|[dD][0-7])[0-9a-fA-F]{2})*"',
+    int: r"0|-?[1-9][0-9]{0,17}",
+    float: rf"(?:-0|{_WHOLE})\.[0-9]+",
+    bool: "true|false",
+}
 
 
 def records_in(document: Any) -> list[Any]:
@@ -30,7 +46,7 @@ def records_in(document: Any) -> list[Any]:
     return [document]
 
 
-def parse(line: str) -> Any:
+def parse(line: str | bytes) -> Any:
     """The line's value, or None if it is not JSON."""
     try:
         return orjson.loads(line)
@@ -43,13 +59,73 @@ def parse(line: str) -> Any:
         return value
 
 
-def read_cells(data: bytes, columns: Sequence[Column]) -> pl.DataFrame:
-    """A row per line that is not empty, with the same columns as `delimited.read_cells` gives."""
-    lines = read_lines(data).filter(pl.col(PAYLOAD).str.strip_chars() != "")
-    return cells_of(lines, [parse(line) for line in lines[PAYLOAD].to_list()], columns)
+def read_cells(data: bytes, columns: Sequence[Column], extras: bool = True) -> pl.DataFrame:
+    """A row per line that is not empty, with the same columns as `delimited.read_cells` gives.
+
+    Polars reads the lines that have a common shape. The rest are parsed one by one, to the same effect.
+    """
+    lines, contract = read_lines(data), tuple(columns)
+    found = []
+    for shape in _common_shapes(lines[PAYLOAD]):
+        fits = lines[PAYLOAD].str.contains(_pattern(shape, contract))
+        if fits.any():
+            found.append(_cells_of_alike(lines.filter(fits), shape, contract, extras))
+            lines = lines.filter(~fits)
+    lines = lines.filter(pl.col(PAYLOAD).str.strip_chars() != "")
+    if lines.height or not found:
+        found.append(cells_of(lines, [parse(line) for line in lines[PAYLOAD].to_list()], contract, extras))
+    return found[0] if len(found) == 1 else pl.concat(found).sort(POSITION.name)
 
 
-def cells_of(lines: pl.DataFrame, records: Sequence[Any], columns: Sequence[Column]) -> pl.DataFrame:
+def _common_shapes(lines: pl.Series) -> Iterator[dict[str, type]]:
+    """The keys, in order, of flat records that many of the lines seem to be, each with its usual type."""
+    if len(lines) < MIN_ALIKE_LINES:
+        return
+    alike = defaultdict(list)
+    for record in map(parse, lines.sample(SAMPLED_LINES, with_replacement=True, seed=0)):
+        if isinstance(record, dict) and 0 < len(record) <= MAX_ALIKE_KEYS:
+            alike[tuple(record)].append(record)
+    for keys, records in alike.items():
+        shape = {key: _usual_type([record[key] for record in records]) for key in keys}
+        if len(records) * 16 >= SAMPLED_LINES and set(shape.values()) <= _TOKENS.keys():
+            yield shape
+
+
+def _usual_type(values: Sequence[Any]) -> type:
+    types = Counter(type(value) for value in values if value is not None)
+    return float if types.keys() == {int, float} else max(types, key=types.__getitem__, default=str)
+
+
+def _pattern(shape: Mapping[str, type], columns: tuple[Column, ...]) -> str:
+    """Matches valid JSON with just those keys, each null or of its type."""
+    known, _ = _keys_for(tuple(shape), columns)
+    # JavaScript writes 5.0 as 5. That is the same amount, but not the same text.
+    amounts = {key for key, column in zip(known, columns, strict=False) if column.kind in ("double", "decimal")}
+    pairs = []
+    for key, type_ in shape.items():
+        name = "|".join(map(pl.escape_regex, {json.dumps(key), json.dumps(key, ensure_ascii=False)}))
+        whole = f"|{_WHOLE}" if type_ is float and key in amounts else ""
+        pairs.append(f"{_SPACE}(?:{name}){_SPACE}:{_SPACE}(?:null|{_TOKENS[type_]}{whole}){_SPACE}")
+    return rf"^{_SPACE}\{{{','.join(pairs)}\}}{_SPACE}$"
+
+
+def _cells_of_alike(
+    lines: pl.DataFrame, shape: Mapping[str, type], columns: tuple[Column, ...], extras: bool
+) -> pl.DataFrame:
+    known, unknown = _keys_for(tuple(shape), columns)
+    unknown = unknown if extras else []
+    lines.select(PAYLOAD).write_csv(data := io.BytesIO(), include_header=False, quote_style="never")
+    schema = {key: type_ for key, type_ in shape.items() if key in known or key in unknown}
+    values = pl.read_ndjson(data.getvalue(), schema=pl.Schema(schema or shape))
+    nothing = pl.repeat(None, lines.height, dtype=pl.String, eager=True)
+    cells = [nothing if key is None else values[key].cast(pl.String) for key in known]
+    extra = pl.DataFrame({key: values[key] for key in unknown}).to_struct().struct.json_encode() if unknown else nothing
+    return _beside(lines, [*cells, extra, nothing], columns, [tuple(shape)])
+
+
+def cells_of(
+    lines: pl.DataFrame, records: Sequence[Any], columns: Sequence[Column], extras: bool = True
+) -> pl.DataFrame:
     """The lines, which hold `_payload`, `_position` and `_fault`, beside the cells of their parsed records."""
     contract = tuple(columns)
     rows: list[list[Any]] = []
@@ -61,16 +137,23 @@ def cells_of(lines: pl.DataFrame, records: Sequence[Any], columns: Sequence[Colu
         if (keys := tuple(record)) not in shapes:
             shapes[keys] = _keys_for(keys, contract)
         known, unknown = shapes[keys]
-        extra = {key: record[key] for key in unknown} if unknown else None
+        extra = {key: record[key] for key in unknown} if unknown and extras else None
         rows.append([*map(record.get, known), extra, None])
-    names = [*(column.name for column in contract), "_clock", EXTRA.name, FAULT]
-    values = zip(*rows, strict=True) if rows else [()] * len(names)
-    *cells, faults = (as_text(name, column) for name, column in zip(names, values, strict=True))
+    values = zip(*rows, strict=True) if rows else [()] * (len(contract) + 3)
+    return _beside(lines, [as_text("", column) for column in values], contract, shapes)
+
+
+def _beside(
+    lines: pl.DataFrame, texts: Sequence[pl.Series], columns: tuple[Column, ...], shapes: Collection[tuple[str, ...]]
+) -> pl.DataFrame:
+    """`texts` holds each column, the time of day, the extras and the fault."""
+    names = [*(column.name for column in columns), _CLOCK, EXTRA.name, FAULT]
+    *cells, faults = (text.alias(name) for name, text in zip(names, texts, strict=True))
     found = lines.with_columns(*cells, lines[FAULT].fill_null(faults), pl.lit(0, pl.UInt32).alias(STRAND))
-    if found["_clock"].null_count() < found.height:
-        dated = {pair[0] for keys in shapes if (pair := clock_header(keys, contract))}
-        found = found.with_columns(with_clock(pl.col(name), pl.col("_clock")).alias(name) for name in dated)
-    return found.drop("_clock")
+    if found[_CLOCK].null_count() < found.height:
+        dated = {pair[0] for keys in shapes if (pair := clock_header(keys, columns))}
+        found = found.with_columns(with_clock(pl.col(name), pl.col(_CLOCK)).alias(name) for name in dated)
+    return found.drop(_CLOCK)
 
 
 @lru_cache(maxsize=256)

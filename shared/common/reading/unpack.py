@@ -9,7 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from itertools import islice
+from itertools import chain, islice
 from pathlib import PurePath
 from typing import Any, BinaryIO, Literal, cast
 
@@ -17,7 +17,7 @@ import orjson
 import polars as pl
 
 from shared.common.errors import InputError
-from shared.common.reading.records import records_in
+from shared.common.reading.records import parse, records_in
 from shared.common.reading.source import Document, Record, Source
 from shared.common.settings import Settings
 
@@ -26,6 +26,7 @@ BLOCK_BYTES = 1 << 20
 MAX_DOCUMENT_BYTES = 128 << 20  # For what must be held whole: a JSON object, a book.
 MAX_SHEET_BYTES = 1 << 30
 _JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
+_FIRST_KEY = re.compile(rb'\s*(\{\s*"[^"]*")')
 _OTHER_ARCHIVE = re.compile(rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|\x1f\x8b")
 
 
@@ -73,8 +74,8 @@ def unpack(
     if not is_lines and _JSON.match(head):
         return Plain("json", _from_records(_json_records(document, stream)))
     old_mac = "\n" not in head and "\r" in head
-    if stream is file and settings.encoding == "utf-8" and not old_mac:
-        return Plain("json" if is_lines else "csv")
+    if settings.encoding == "utf-8" and not old_mac:
+        return Plain("json" if is_lines else "csv", None if stream is file else _blocks(stream))
     reader = io.TextIOWrapper(stream, encoding, newline=None if old_mac else "")
     return Plain("json" if is_lines else "csv", (part.encode() for part in iter(lambda: reader.read(BLOCK_BYTES), "")))
 
@@ -94,9 +95,13 @@ def _peek(stream: BinaryIO, size: int) -> bytes:
     return data
 
 
+def _blocks(stream: BinaryIO) -> Iterator[bytes]:
+    return iter(lambda: stream.read(BLOCK_BYTES), b"")
+
+
 def _read_whole(stream: BinaryIO, limit: int = MAX_DOCUMENT_BYTES) -> bytes:
     stream.seek(0)
-    data = b"".join(islice(iter(lambda: stream.read(BLOCK_BYTES), b""), limit // BLOCK_BYTES + 1))
+    data = b"".join(islice(_blocks(stream), limit // BLOCK_BYTES + 1))
     stream.seek(0)
     if len(data) > limit:
         raise InputError(f"a document of this kind may hold {limit >> 20} MB. Split it, or save it as CSV.")
@@ -133,21 +138,42 @@ def _is_json_lines(head: str, name: str) -> bool:
 
 
 def _json_records(document: Document, stream: BinaryIO) -> Iterable[Any]:
-    large = stream.seek(0, io.SEEK_END) > MAX_DOCUMENT_BYTES // 4
+    stream.seek(MAX_DOCUMENT_BYTES // 4)
+    large = bool(stream.read(1))
     stream.seek(0)
     if large and document.head.lstrip().startswith("[") and document.settings.encoding == "utf-8":
-        return _stream_array(stream)
+        return chain.from_iterable(_array_in_batches(_blocks(stream)))
     return records_in(document.json())
 
 
-def _stream_array(stream: BinaryIO) -> Iterator[Any]:
+def _array_in_batches(blocks: Iterator[bytes]) -> Iterator[list[Any]]:
+    """Parses a block at a time, up to the last item that starts as the first does. Parsing proves the cut right."""
+    data = next(blocks).partition(b"[")[2]
+    opening = match[1] if (match := _FIRST_KEY.match(data)) else b"{"
+    for block in blocks:
+        cut = data.rfind(opening)
+        if cut <= 0 or (items := parse(b"[" + data[:cut] + b"{}]")) is None:
+            yield from _array_by_tokens(chain([b"[" + data, block], blocks))
+            return
+        yield items[:-1]
+        data = data[cut:] + block
+    yield from _array_by_tokens([b"[" + data]) if (items := parse(b"[" + data)) is None else [items]
+
+
+def _array_by_tokens(blocks: Iterable[bytes]) -> Iterator[list[Any]]:
+    """Takes items of any shape and size, at a third of the speed."""
     import ijson
 
-    stream.seek(3 if _peek(stream, 3) == b"\xef\xbb\xbf" else 0)
+    parser = ijson.items_coro(items := ijson.sendable_list(), "item", use_float=True)
     try:
-        yield from ijson.items(stream, "item", use_float=True)
+        for block in blocks:
+            parser.send(block)
+            yield items
+            items.clear()
+        parser.close()
     except ijson.JSONError as error:
         raise InputError(f"it is not valid JSON ({str(error).splitlines()[0]}).") from None
+    yield items
 
 
 def _from_records(records: Iterable[Record]) -> Iterator[bytes]:
