@@ -138,9 +138,7 @@ def _is_json_lines(head: str, name: str) -> bool:
 
 
 def _json_records(document: Document, stream: BinaryIO) -> Iterable[Any]:
-    stream.seek(MAX_DOCUMENT_BYTES // 4)
-    large = bool(stream.read(1))
-    stream.seek(0)
+    large = len(_peek(stream, MAX_DOCUMENT_BYTES // 4)) == MAX_DOCUMENT_BYTES // 4
     if large and document.head.lstrip().startswith("[") and document.settings.encoding == "utf-8":
         return chain.from_iterable(_array_in_batches(_blocks(stream)))
     return records_in(document.json())
