@@ -12,6 +12,7 @@ from datetime import date, timedelta
 from pathlib import Path
 from uuid import uuid4
 
+from tests.benchmarks.timing import print_table
 from tests.lab import ROOT, Lab
 from tests.shared.warehouse.proxy import partitions_named, proxy_to
 
@@ -55,7 +56,7 @@ def main():
         sys.exit(subprocess.call(["bash", ROOT / "recipes/emulators.sh", *again]))
 
     os.environ.pop("BIGQUERY_STORAGE_EMULATOR_HOST", None)  # Reads are then queries, whose partitions show.
-    print(f"{'history':10}{'run':18}" + "".join(f"{name:>{len(name) + 2}}" for name in COLUMNS))
+    rows = []
     with tempfile.TemporaryDirectory() as folder, proxy_to(os.environ["BIGQUERY_EMULATOR_HOST"]) as network:
         os.environ["BIGQUERY_EMULATOR_HOST"] = network.url
         for days in args.days:
@@ -67,9 +68,9 @@ def main():
             }
             for name, (dates, price) in runs.items():
                 figures = cost(lab, network, write_bars(lab.folder / f"{name}.csv", dates, args.symbols, price))
-                cells = (f"{figure:>{len(column) + 2},}" for figure, column in zip(figures, COLUMNS, strict=True))
-                print(f"{f'{days} days':10}{name:18}{''.join(cells)}", flush=True)
-    print("All the markets pipelines, per run. Over the Read API, reads of rows are sessions and not query jobs.")
+                rows.append([f"{days} days", name.capitalize(), *figures])
+    print_table(["History", "Run", *map(str.capitalize, COLUMNS)], rows)
+    print("\nAll the markets pipelines, per run. Over the Read API, reads of rows are sessions and not query jobs.")
 
 
 if __name__ == "__main__":

@@ -1,112 +1,96 @@
-"""Minute bars from CSV to bronze, silver and daily gold, beside the same job in DuckDB and PySpark."""
+"""Minute bars from CSV to bronze, silver and daily gold beside other engines, and then what a small change costs."""
 
 import argparse
-import sys
+import statistics
 import tempfile
-from datetime import date, time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from polars.testing import assert_frame_equal
 
-from tests.benchmarks.timing import MEDALLION, measure, print_costs, side_by_side
-from tests.lab import Lab
+from tests.benchmarks.answers import assert_table_is
+from tests.benchmarks.bars import CORE, MINUTES, bars, write_files
+from tests.benchmarks.markets_peers import PEER
+from tests.benchmarks.timing import MEDALLION, measure, print_table, side_by_side, speed
 
-CORE = ["yahoo_bronze_stream", "bars_silver_batch", "daily_bars_gold"]
-PEERS = [sys.executable, "-m", "tests.benchmarks.markets_peers"]
-GOLD = ["symbol", "trade_date", "open", "high", "low", "close", "volume", "vwap", "max_spread", "bar_count"]
-
-
-def full_days(count):
-    """Weekdays from 2015 on, leaving out the times of year when New York may close early."""
-    days = pl.date_range(date(2015, 1, 1), date(2099, 1, 1), eager=True)
-    month, day = days.dt.month(), days.dt.day()
-    risky = ((month == 7) & (day < 6)) | (month.is_in([11, 12]) & (day > 21))
-    return days.filter((days.dt.weekday() < 6) & ~risky).head(count)
+OTHERS = {"duckdb": "DuckDB", "spark": "Spark", "beam": "Row-wise Beam", "floor": "Floor", "domain": "Whole domain"}
+ENGINES = ("duckdb", "spark", "beam")
+MAX_BEAM_ROWS = 1_000_000  # It holds every row of a shuffle in memory.
+FILES, SYMBOLS = 16, 400
+CHANGES = ("One more day", "One old row", "No new input")
 
 
-def bars(first, count, symbols, rng, shuffled=False):
-    """Rows `first` onwards, by day, symbol and minute. One in 200 is bad, and one in 50 comes again corrected."""
-    day, rest = np.divmod(np.arange(first, first + count), symbols * 390)
-    symbol, minute = np.divmod(rest, 390)
-    opens = full_days(int(day[-1]) + 1).dt.combine(time(9, 30)).dt.replace_time_zone("America/New_York")
-    stamps = (opens.gather(day) + pl.Series(minute * 60_000_000).cast(pl.Duration("us"))).alias("Datetime")
-    distinct = stamps.unique()
-    low = (30 + symbol % 300) * rng.uniform(0.98, 1.02, count)
-    reach = low * rng.uniform(0.0005, 0.004, count)
-    prices = {"Open": low + reach * rng.random(count), "High": low + reach, "Low": low, "Close": low + reach / 2}
-    rows = pl.DataFrame(
-        {"Symbol": symbol * 7919 % 1_000_003, **prices, "Volume": rng.integers(1, 900_000, count)}
-    ).select(
-        pl.format("S{}", "Symbol"),
-        stamps.replace_strict(distinct, distinct.dt.to_string("%Y-%m-%d %H:%M:%S%:z")),
-        pl.col(*prices).round(4),
-        pl.col("Close").round(4).alias("Adj Close"),
-        "Volume",
-    )
-    luck = pl.Series(rng.random(count))
-    again = rows.filter(luck < 0.02).with_columns(pl.col("Volume") + 1)
-    rows = rows.with_columns(
-        Low=pl.when(luck.is_between(0.5, 0.5025)).then(pl.col("High") * 2).otherwise("Low"),
-        Volume=pl.when(luck.is_between(0.6, 0.6025)).then(-1).otherwise("Volume"),
-    )
-    return pl.concat([rows.sample(fraction=1, shuffle=True, seed=1) if shuffled else rows, again])
+def medallion(targets, paths, warehouse):
+    return [*MEDALLION, "run", *targets, "--input_path", paths, "--warehouse", warehouse]
 
 
-def write_files(folder, rows, files, symbols, seed, shuffled=False):
-    folder.mkdir(parents=True)
-    rng, edges = np.random.default_rng(seed), np.linspace(0, rows, files + 1, dtype=int)
-    for n in range(files):
-        with (folder / f"bars{n:05}.csv").open("wb") as file:
-            for first in range(edges[n], edges[n + 1], 2_000_000):
-                piece = bars(first, min(2_000_000, edges[n + 1] - first), symbols, rng, shuffled)
-                piece.write_csv(file, include_header=first == edges[n])
+def assert_same_gold(warehouse, peers_folder):
+    files = [*peers_folder.glob("gold*.parquet"), *peers_folder.glob("gold/*.parquet")]
+    assert_table_is(warehouse, "markets_gold.daily_bars", pl.read_parquet(files))
 
 
-def time_changes(work, warehouse, args):
-    """What one more day, and one corrected old row, cost a warehouse that holds the rest."""
-    rng, day = np.random.default_rng(args.seed), args.symbols * 390
-    changes = {
-        "one more day": bars((args.rows // day + 1) * day, day, args.symbols, rng),
-        "one old row": bars(5, 1, args.symbols, rng),
-    }
-    for name, rows in changes.items():
-        rows.write_csv(work / f"{name}.csv")
-        command = [
-            *MEDALLION,
-            "run",
-            "markets",
-            "--input_path",
-            work / f"{name}.csv",
-            "--interval=1m",
-            "--warehouse",
-            warehouse,
-        ]
-        cost = measure(command)
-        print(f"{name:24}{cost.seconds:8.1f} s{cost.gigabytes:7.2f} GB")
+def time_loads(work, paths, others, repeats):
+    contenders = {"medallion": medallion(CORE, paths, work / "medallion")}
+    for name in others:
+        peer = [*PEER, name, paths.parent, work / name]
+        contenders[name] = medallion(["markets"], paths, work / name) if name == "domain" else peer
+    costs = side_by_side({name: (command, work / name) for name, command in contenders.items()}, repeats)
+    for engine in set(others) & set(ENGINES):
+        assert_same_gold(work / "medallion", work / engine)
+    return costs
+
+
+def time_changes(work, paths, rows, args):
+    """The median seconds of three of each change, for the whole domain."""
+    rng, day = np.random.default_rng(args.seed), args.symbols * MINUTES
+    seconds = []
+    for n in range(1, 4):
+        bars(np.arange(day) + (rows // day + n) * day, args.symbols, rng).write_csv(work / f"day{n}.csv")
+        old = bars(np.arange(50) + min(rows, day) * n // 5, args.symbols, rng)
+        old.filter(pl.col("Volume") > 0, pl.col("Low") < pl.col("High")).head(1).write_csv(work / f"row{n}.csv")
+        inputs = ([work / f"day{n}.csv"], [work / f"row{n}.csv", "--interval=1m"], [paths])
+        seconds.append([measure([*medallion(["markets"], path, work / "domain"), *more])[0] for path, *more in inputs])
+    return [statistics.median(each) for each in zip(*seconds, strict=True)]
+
+
+def label(rows, args):
+    shape = [f"{rows / 1e6:g}M rows"]
+    shape += [f"{args.files:,} file{'s' * (args.files > 1)}"] * (args.files != FILES)
+    shape += [f"{args.symbols:,} symbols"] * (args.symbols != SYMBOLS)
+    return ", ".join(shape + ["shuffled"] * args.shuffled)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in {"rows": 10_000_000, "files": 16, "symbols": 400, "seed": 1, "repeats": 1}.items():
+    parser.add_argument("--rows", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    for name, default in {"files": FILES, "symbols": SYMBOLS, "seed": 1, "repeats": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    parser.add_argument("--peers", nargs="*", default=["spark", "floor"], choices=["spark", "floor"])
-    parser.add_argument("--shuffled", action="store_true", help="Shuffle the rows within each file.")
+    parser.add_argument(
+        "--beside", nargs="*", default=list(OTHERS), choices=list(OTHERS), help="With `domain`, changes are timed too."
+    )
+    parser.add_argument("--shuffled", action="store_true", help="Put the rows in random order.")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        write_files(work / "in", args.rows, args.files, args.symbols, args.seed, args.shuffled)
-        contenders = {peer: ([*PEERS, peer, work / "in", work / peer], work / peer) for peer in ["duckdb", *args.peers]}
-        for name, targets in {"medallion": CORE, "medallion, whole domain": ["markets"]}.items():
-            command = [*MEDALLION, "run", *targets, "--input_path", work / "in/*.csv", "--warehouse", work / name]
-            contenders[name] = (command, work / name)
-        print(f"{args.rows:,} bars of {args.symbols:,} symbols in {args.files:,} files")
-        print_costs(side_by_side(contenders, args.repeats))
-        ours = Lab(work, str(work / "medallion")).rows("markets_gold.daily_bars", *GOLD).sort(GOLD[:2])
-        theirs = pl.read_parquet(work / "duckdb/gold.parquet", columns=GOLD).sort(GOLD[:2])
-        assert_frame_equal(ours, theirs, check_dtypes=False, rel_tol=1e-9)
-        time_changes(work, work / "medallion, whole domain", args)
+    changes = {}
+
+    def figures(rows):
+        with tempfile.TemporaryDirectory() as folder:
+            work = Path(folder)
+            paths = write_files(work / "in", rows, args.files, args.symbols, args.seed, args.shuffled)
+            others = [name for name in args.beside if name != "beam" or rows <= MAX_BEAM_ROWS]
+            costs = time_loads(work, paths, others, args.repeats)
+            if "domain" in others:
+                changes[label(rows, args)] = time_changes(work, paths, rows, args)
+        ours = costs["medallion"]
+        cells = {name: f"{cost.seconds:.1f} s, {cost.gigabytes:.2f} GB" for name, cost in costs.items()}
+        cells |= {name: f"{cells[name]} ({speed(ours, costs[name])})" for name in ENGINES if name in costs}
+        return label(rows, args), *map(cells.get, ["medallion", *OTHERS])
+
+    print_table(["Input", "medallion", *OTHERS.values()], map(figures, args.rows))
+    if changes:
+        first, *later = changes.values()
+        ratios = [[f"{a:.2f} s ({a / b:.2f}x)" for a, b in zip(each, first, strict=True)] for each in later]
+        cells = [[f"{seconds:.2f} s" for seconds in first], *ratios]
+        print_table(["Stored", *CHANGES], ([name, *row] for name, row in zip(changes, cells, strict=True)))
 
 
 if __name__ == "__main__":

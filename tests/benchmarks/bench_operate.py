@@ -1,15 +1,20 @@
-"""How fast the reports answer after a long history, and whether pipelines gain from running side by side."""
+"""Each command and console page that opens a warehouse: on every domain's sample, and after a long history."""
 
 import argparse
+import os
+import shlex
 import shutil
-import statistics
 import sys
 import tempfile
+import time
+from contextlib import chdir
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 
 import polars as pl
+import streamlit as st
+from streamlit.testing.v1 import AppTest
 
 from shared.common import catalog
 from shared.common.contracts import ops
@@ -17,10 +22,33 @@ from shared.common.settings import Settings
 from shared.common.warehouse import connect
 from shared.common.warehouse.interface import Rider
 from shared.common.warehouse.parts import conform, write_part
-from tests.benchmarks.timing import MEDALLION, measure, print_costs, side_by_side
+from tests.benchmarks.bars import write_files
+from tests.benchmarks.timing import MEDALLION, measure, print_table
 
 LIMIT_SECONDS = 2
-REPORTS = ("runs", "runs last", "status", "dlq list markets", "dlq list markets --reason ragged_row --format json")
+REPORTS = ("runs", "runs last", "status --max_dead_share 1", "dlq list markets")  # These are held to the limit.
+# Those that change the warehouse come last.
+COMMANDS = (
+    *REPORTS,
+    "dlq show markets",
+    "dlq export markets --to letters.csv",
+    "logs errors",
+    "metrics --format text",
+    "query 'SELECT symbol, max(high) FROM markets_silver.bars GROUP BY 1'",
+    "export markets_silver.bars bars.csv",
+    "dlq replay markets --reason out_of_bounds",
+    "dlq discard markets --reason ragged_row --yes",
+    "rebuild daily_bars_gold --yes",
+    "retract markets FILE --yes",
+    "maintain --yes",
+)
+# A page's module, and the view to choose on it.
+PAGES = (
+    ("editor", None),
+    ("runs", None),
+    *(("data", view) for view in ("Dashboards", "Tables", "Files", "SQL", "Dead letters")),
+    ("health", None),
+)
 REASONS = ["ragged_row", "unreadable_value", "out_of_bounds", "price_out_of_range"]
 WRITES = 20
 
@@ -58,42 +86,69 @@ def history(runs, letters):
     return {ops.runs("markets"): ledger, ops.dead_letters("markets"): dead}
 
 
+def fill(folder):
+    """Runs every domain's sample into the folder's warehouse."""
+    for domain in catalog.domains():
+        (folder / "in" / domain).mkdir(parents=True)
+        import_module(f"{catalog.PACKAGE}.{domain}.sample").write(folder / "in" / domain)
+    measure([*MEDALLION, "run", "all", "--input_path", folder / "in/{domain}/*", "--warehouse", folder / "warehouse"])
+
+
+def age(folder, args):
+    """Adds bars, runs and dead letters to the folder's warehouse."""
+    paths, address = write_files(folder / "bars", args.rows, 8, 400), folder / "warehouse"
+    measure([*MEDALLION, "run", "markets", "--input_path", paths, "--warehouse", address])
+    warehouse = connect(Settings(warehouse=str(address)))
+    for table, rows in history(args.runs, args.letters).items():
+        for some in conform(rows, table.schema).iter_slices(rows.height // WRITES + 1):
+            warehouse.record([Rider(table, [write_part(some, str(folder), table.indexed)])])
+
+
+def time_page(name, view):
+    """The seconds to draw it with nothing cached, and for markets where there is a choice."""
+    page = AppTest.from_string(f"from shared.console import {name}\n{name}.page()", default_timeout=300).run()
+    if view:
+        page.get("button_group")[0].set_value(view).run()
+    for box in page.selectbox:
+        if wanted := {"markets", "markets_silver.bars"} & set(box.options):
+            box.select(*wanted)
+    st.cache_data.clear()
+    began = time.perf_counter()
+    if faults := [*page.run().exception]:
+        sys.exit(f"The {name} page failed: {faults[0].value}")
+    return time.perf_counter() - began
+
+
+def time_all(folder, file):
+    """Seconds, by page or command."""
+    os.environ["MEDALLION_WAREHOUSE"] = str(folder / "warehouse")
+    with chdir(folder):
+        seconds = {f"Console: {view or name.title()}": time_page(name, view) for name, view in PAGES}
+        for command in COMMANDS:
+            words = [file if word == "FILE" else word for word in shlex.split(command)]
+            seconds[f"`{command}`"] = measure([*MEDALLION, *words]).seconds
+    return seconds
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=10_000)
-    parser.add_argument("--letters", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="A folder to leave the warehouse in.")
+    for name, default in {"rows": 2_000_000, "runs": 10_000, "letters": 1_000_000}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--keep", type=Path, help="A folder to leave the large warehouse in.")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for domain in catalog.domains():
-            (folder / "in" / domain).mkdir(parents=True)
-            import_module(f"{catalog.PACKAGE}.{domain}.sample").write(folder / "in" / domain)
-        address = folder / "warehouse"
-        run_all = [*MEDALLION, "run", "all", "--input_path", folder / "in/{domain}/*", "--warehouse", address]
-        print("Every domain's sample:")
-        ways = {"medallion": [], "--parallel 1": ["--parallel", 1], "--parallel 2": ["--parallel", 2]}
-        print_costs(side_by_side({way: ([*run_all, *flags], address) for way, flags in ways.items()}, args.repeats))
-
-        warehouse = connect(Settings(warehouse=str(address)))
-        for table, rows in history(args.runs, args.letters).items():
-            for some in conform(rows, table.schema).iter_slices(rows.height // WRITES + 1):
-                warehouse.record([Rider(table, [write_part(some, name, table.indexed)])])
-        print(f"\nWith {args.runs:,} more runs and {args.letters:,} dead letters:")
-        slowest = 0
-        for report in REPORTS:
-            # The samples have their share of bad rows, which is not to end the benchmark.
-            lenient = ["--max_dead_share", 1] if report == "status" else []
-            costs = [
-                measure([*MEDALLION, *report.split(), *lenient, "--warehouse", address]) for _ in range(args.repeats)
-            ]
-            seconds = statistics.median(cost.seconds for cost in costs)
-            print(f"{report:56}{seconds:6.2f} s{max(cost.gigabytes for cost in costs):7.2f} GB", flush=True)
-            slowest = max(slowest, seconds)
+        small, large = Path(name, "small"), Path(name, "large")
+        fill(small)
+        shutil.copytree(small, large)
+        age(large, args)
         if args.keep:
-            shutil.copytree(address, args.keep)
-    if slowest >= LIMIT_SECONDS:
+            shutil.copytree(large / "warehouse", args.keep)
+        file = min((small / "in/markets").iterdir())
+        before, after = time_all(small, file), time_all(large, file)
+    print_table(
+        ["Page or command", "Small, seconds", "Large, seconds"], ([name, before[name], after[name]] for name in before)
+    )
+    if (slowest := max(after[f"`{report}`"] for report in REPORTS)) >= LIMIT_SECONDS:
         sys.exit(f"A report took {slowest:.2f} s, and the limit is {LIMIT_SECONDS} s.")
 
 

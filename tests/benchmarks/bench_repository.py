@@ -6,8 +6,22 @@ import tempfile
 from pathlib import Path
 
 from shared.common import catalog
-from tests.benchmarks.timing import MEDALLION, side_by_side
+from tests.benchmarks.timing import MEDALLION, measure, print_table
 from tests.checkout import Checkout
+
+COMMANDS = (
+    "--help",
+    "list",
+    "graph",
+    "dags",
+    "affected --base HEAD~",
+    "contracts check --base HEAD~",
+    "deploy all --env dev --plan",
+    "launch markets --env dev --plan",
+    "new another --from ../rows.csv --key id",
+    "generate",
+    "check",
+)
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--domains", type=int, default=17, help="Each has three pipelines.")
@@ -19,13 +33,11 @@ with tempfile.TemporaryDirectory() as folder:
     Path(folder, "rows.csv").write_text(f"{header}\n1,2025-01-31 10:00{',1.25' * 18}\n")
     for n in range(domains):
         checkout.medallion("new", f"generated{n}", "--from", "../rows.csv", "--key", "id")
-    base = checkout.commit()
+    checkout.commit()
     checkout.append("shared/common/plan.py")
     checkout.commit()
-    print(len(checkout.medallion("list", "--format", "csv").splitlines()) - 1, "pipelines")
+    count = len(checkout.medallion("list", "--format", "csv").splitlines()) - 1
 
     os.chdir(checkout.root)
-    commands = {"list": ["list"], "affected": ["affected", "--base", base], "graph": ["graph"]}
-    contenders = {name: ([*MEDALLION, *args], Path(folder, "unused")) for name, args in commands.items()}
-    for name, cost in side_by_side(contenders, repeats=5).items():
-        print(f"{name:12}{cost.seconds:6.2f} s{cost.gigabytes:7.2f} GB")
+    rows = ([f"`{command}`", measure([*MEDALLION, *command.split()]).seconds] for command in COMMANDS)
+    print_table(["Command", f"Seconds, with {count} pipelines"], rows)

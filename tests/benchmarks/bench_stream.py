@@ -21,7 +21,7 @@ import psutil
 
 from shared.common.settings import Settings
 from shared.common.warehouse import connect
-from tests.benchmarks.timing import MEDALLION
+from tests.benchmarks.timing import MEDALLION, print_table
 from tests.pubsub_server import SUBSCRIPTION, PubSub
 
 SYMBOLS = 500
@@ -114,9 +114,11 @@ def throughput(args):
             until(lambda: not server.backlog)
             plain = len(few) / (time.monotonic() - began)
     ours = args.messages / seconds
-    print(f"{'medallion, to gold':28}{ours:10,.0f} messages/s")
-    print(f"{'plain Beam, parsing only':28}{plain:10,.0f} messages/s   medallion runs at {ours / plain:.1f}x its speed")
-    print(f"The server used {cpu / seconds:.0%} of a core, so it is {'' if cpu / seconds > 0.8 else 'not '}the limit.")
+    return {
+        "Messages a second, through to gold": round(ours),
+        "Messages a second, for plain Beam that only parses": f"{plain:,.0f} ({ours / plain:.1f}x)",
+        "The server's share of a core": f"{cpu / seconds:.0%}",
+    }
 
 
 def latency(args):
@@ -132,10 +134,8 @@ def latency(args):
         sql = "select _commit, _arrival from markets_bronze.bars order by _arrival offset 1"
         rows = pl.concat(connect(Settings(warehouse=folder)).query(sql))
     waits = pl.Series([(done[commit] - published).total_seconds() for commit, published in rows.iter_rows()])
-    print(
-        f"Publish to every gold table at {args.rate:,} messages/s: median {waits.median():.2f} s, "
-        f"95th percentile {waits.quantile(0.95):.2f} s, worst {waits.max():.2f} s"
-    )
+    spread = f"median {waits.median():.2f} s, 95th percentile {waits.quantile(0.95):.2f} s, worst {waits.max():.2f} s"
+    return {f"Publish to every gold table, at {args.rate:,} messages a second": spread}
 
 
 def soak(args):
@@ -161,7 +161,10 @@ def soak(args):
     # Every eighth round or so compacts, so each end is the mean of sixteen.
     (early, early_text), (late, late_text) = _typical(rounds[2:18]), _typical(rounds[-16:])
     print(f"around round 10: {early_text}\nup to round {args.rounds:,}: {late_text}")
-    print(f"time {late[0] / early[0]:.2f}x, processor {late[1] / early[1]:.2f}x, memory {late[2] / early[2]:.2f}x")
+    ratios = (
+        f"{a / b:.2f}x the {what}" for a, b, what in zip(late, early, ("time", "processor time", "memory"), strict=True)
+    )
+    return {f"Round {args.rounds:,} against round 10": ", ".join(ratios)}
 
 
 def _typical(rounds):
@@ -173,13 +176,12 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (throughput, latency, soak)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["throughput", "latency"], metavar="PART")
-    parser.add_argument("--messages", type=int, default=300_000, help="The backlog, for throughput.")
+    parser.add_argument("--messages", type=int, default=150_000, help="The backlog, for throughput.")
     parser.add_argument("--rate", type=int, default=1000, help="Messages a second, for latency.")
-    parser.add_argument("--seconds", type=int, default=45, help="For latency.")
+    parser.add_argument("--seconds", type=int, default=20, help="For latency.")
     parser.add_argument("--rounds", type=int, default=2000, help="For soak.")
     parser.add_argument("--targets", default="markets", help="For soak. They must include bars_5m_gold.")
     arguments = parser.parse_args()
     if not set(arguments.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")
-    for name in arguments.parts:
-        parts[name](arguments)
+    print_table(["Stream", "Figure"], [row for name in arguments.parts for row in parts[name](arguments).items()])

@@ -27,6 +27,14 @@ SELECT symbol, trade_date, MIN_BY(open, bar_time) AS open, MAX(high) AS high, MI
        SUM(volume * typical_price) / SUM(volume) AS vwap, MAX(spread) AS max_spread
 FROM silver GROUP BY symbol, trade_date
 """
+JSON = """
+read_json({files}, filename = true, columns = {{Symbol: VARCHAR, Datetime: VARCHAR, Open: DOUBLE, High: DOUBLE,
+          Low: DOUBLE, Close: DOUBLE, "Adj Close": DOUBLE, Volume: BIGINT}})
+"""
+CSV = "read_csv({files}, all_varchar = true, filename = true)"
+# By suffix. DuckDB would have to download its reader for workbooks.
+READERS = {".csv": CSV, ".gz": CSV, ".jsonl": JSON, ".json": JSON, ".parquet": "read_parquet({files}, filename = true)"}
+PEER = [sys.executable, "-m", "tests.benchmarks.markets_peers"]
 
 
 def duckdb(source, out):
@@ -37,10 +45,10 @@ def duckdb(source, out):
             f"COPY ({select}) TO '{out}/{name}.parquet'; CREATE VIEW {name} AS FROM '{out}/{name}.parquet'"
         )
 
-    database = duckdb.connect()
+    database = duckdb.connect(config={"autoinstall_known_extensions": False})
     # Type pushdown would turn TRY_CAST into a cast that fails the scan.
     database.execute("SET TimeZone = 'UTC'; SET disabled_optimizers = 'type_pushdown'")
-    database.execute(f"CREATE VIEW raw AS FROM read_csv('{source}/*.csv', all_varchar = true, filename = true)")
+    database.execute("CREATE VIEW raw AS FROM " + READERS[next(source.iterdir()).suffix].format(files=f"'{source}/*'"))
     typed = TYPED.format(timestamp="TIMESTAMPTZ", adjusted='"Adj Close"', lineage="filename AS source")
     database.execute(f"CREATE TABLE typed AS {typed}")
     store("bronze", f"SELECT *, rowid AS position FROM typed WHERE {GOOD}")
@@ -72,6 +80,12 @@ def spark(source, out):
     store("gold", session.sql(GOLD))
 
 
+def beam(source, out):
+    from tests.benchmarks.peer_markets_beam import run
+
+    run(source, out)
+
+
 def floor(source, out):
     """Only parses the input, writes it as two layers and reads each back: no checks, keys, aggregate or commit."""
     import polars as pl
@@ -85,4 +99,4 @@ def floor(source, out):
 if __name__ == "__main__":
     peer, source, out = sys.argv[1], *map(Path, sys.argv[2:])
     out.mkdir()
-    {"duckdb": duckdb, "spark": spark, "floor": floor}[peer](source, out)
+    {"duckdb": duckdb, "spark": spark, "beam": beam, "floor": floor}[peer](source, out)
