@@ -5,7 +5,20 @@ from uuid import uuid4
 
 import pytest
 
+from shared.common.storage import store_for
+
 __all__ = ["bigquery_warehouse", "bucket", "pytest_runtest_makereport"]
+
+
+def put(path, data):
+    with store_for(path).create(path) as file:
+        file.write(data)
+    return path
+
+
+def get(path):
+    with store_for(path).open(path) as file:
+        return file.read()
 
 
 def _emulator(variable):

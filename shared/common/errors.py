@@ -35,6 +35,10 @@ class InputError(MedallionError):
     """A delivery cannot be used. Trying again will not help."""
 
 
+class RefusedError(InputError):
+    """Some files were refused for good, and the others are committed."""
+
+
 class TransientError(MedallionError):
     """A service is away or throttling. Trying again may help."""
 

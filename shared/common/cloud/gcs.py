@@ -40,11 +40,12 @@ class GcsStore:
         names = self.listing(f"gs://{bucket}/{start}", delimiter="/" if shallow else None)
         return sorted(path for path in names if _matches(_split(path)[1].split("/"), wanted))
 
+    def version(self, path: str) -> str:
+        """Its generation, which every overwrite changes."""
+        return str(_current(path).generation)
+
     def open(self, path: str) -> BinaryIO:
-        blob = _blob(path)
-        with _explained(path):
-            blob.reload(**_CALL)  # Every range then comes from this generation of the object.
-        return cast(BinaryIO, io.BufferedReader(_Download(path, blob), BUFFER_BYTES))
+        return cast(BinaryIO, io.BufferedReader(_Download(path, _current(path)), BUFFER_BYTES))
 
     def read(self, path: str, offset: int, length: int) -> bytes:
         return _download(path, _blob(path), offset, length)
@@ -143,6 +144,14 @@ def _split(path: str) -> tuple[str, str]:
 def _blob(path: str) -> Blob:
     bucket, name = _split(path)
     return _client().bucket(bucket).blob(name)
+
+
+def _current(path: str) -> Blob:
+    """Every range that is read through it comes from one generation of the object."""
+    blob = _blob(path)
+    with _explained(path):
+        blob.reload(**_CALL)
+    return blob
 
 
 def _explained(path: str) -> AbstractContextManager[None]:

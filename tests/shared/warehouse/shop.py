@@ -47,7 +47,8 @@ def prepare(lab, frame, mode="append", table=STOCK, scope=None, dead=(), **optio
     plan, writer = make_plan(job), Writer(job, mode)
     account = Account(read=frame.height + len(dead), dead=len(dead), scopes=[scope] if scope else [])
     account.dead_letters = [letters(job, *dead)] if dead else []
-    total, rewrites = writer.reconcile([writer.stage(Batch(frame, account), plan)], plan)
+    frames = list(frame.iter_slices(job.settings.frame_rows)) or [frame]
+    total, rewrites = writer.reconcile([account, *(writer.stage(Batch(each), plan) for each in frames)], plan)
     rewritten = [writer.rewrite(stale, plan, total) for stale in _together(writer, rewrites, plan)]
     return lambda: commit(job, plan, Account.total([total, *rewritten]))
 

@@ -1,10 +1,11 @@
 """What is particular to BigQuery: its layout, what a run touches, and the published copy."""
 
 import io
+import json
 import os
 import re
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
 import duckdb
@@ -15,26 +16,17 @@ from pyiceberg.catalog.sql import SqlCatalog
 
 from dataflow.pipelines.markets import sample
 from shared.common import catalog
+from shared.common.contracts import Row, column
 from shared.common.errors import MedallionError, UsageError
 from shared.common.settings import Settings
 from shared.common.storage import store_for
 from shared.common.warehouse import connect
-from tests.lab import ROOT
+from tests.cloud import get, put
+from tests.lab import ROOT, Lab
 from tests.shared.warehouse.proxy import partitions_named
-from tests.shared.warehouse.shop import STOCK, held, stock, write
+from tests.shared.warehouse.shop import STOCK, held, prepare, stock, write
 
 cloud = pytest.mark.cloud
-
-
-def put(path, data):
-    with store_for(path).create(path) as file:
-        file.write(data)
-    return path
-
-
-def get(path):
-    with store_for(path).open(path) as file:
-        return file.read()
 
 
 @cloud
@@ -84,6 +76,78 @@ def test_a_correction_writes_only_its_partition_and_reads_work_over_rest(cloud_l
     assert partitions_named([transaction]) == {(STOCK.id, "2024-05")}
     assert (STOCK.id, None) not in partitions_named(network.calls)
     assert held(cloud_lab) == stock(*year[:4], ("mug", 5, 9), *year[5:]).rows()
+
+
+@cloud
+def test_a_commit_names_the_files_that_workers_staged_and_reads_none(cloud_lab, network, bucket, monkeypatch):
+    monkeypatch.setattr("shared.common.warehouse.bigquery.service.JOB_FILES", 2)
+    monkeypatch.setattr("shared.common.warehouse.bigquery.book.INLINE_BYTES", 0)
+    rows = stock(("cup", None, 4), ("jug", 1, 3), ("mug", 1, 1), ("mug", 2, 2), ("pen", 2, 5))
+    commit = prepare(cloud_lab, rows, staging=bucket, frame_rows=2)
+    staged = store_for(bucket).match(f"{bucket}/**")
+    commit()
+    first, second, _book = (call.job["configuration"]["load"]["sourceUris"] for call in network.calls if call.is_load)
+    assert (len(staged), sorted(first + second)) == (3, staged)
+    assert held(cloud_lab) == rows.rows()
+    assert cloud_lab.query("SELECT COUNT(DISTINCT _part) FROM shop_silver.stock") == [(3,)]
+
+
+@cloud
+def test_a_merge_looks_at_its_log_once(cloud_lab, network):
+    write(cloud_lab, stock(("mug", 1, 1)), "merge")
+    network.calls.clear()
+    write(cloud_lab, stock(("mug", 1, 2)), "merge")
+    reads = [call.sql for call in network.calls if call.sql.startswith("SELECT") and "'delivery'" not in call.sql]
+    assert len(reads) == 1
+
+
+def tag(client, column):
+    table, tags = client.get_table(STOCK.id), {"policyTags": {"names": ["projects/p/taxonomies/1/policyTags/2"]}}
+    table.schema = [field.to_api_repr() | (tags if field.name == column else {}) for field in table.schema]
+    client.update_table(table, ["schema"])
+
+
+def grant(client):
+    policy = client.get_iam_policy(STOCK.id)
+    policy.bindings = [{"role": "roles/bigquery.dataViewer", "members": {"user:a@example.com"}}]
+    client.set_iam_policy(STOCK.id, policy)
+
+
+ROW_POLICY = f"CREATE ROW ACCESS POLICY everything ON {STOCK.id} GRANT TO ('allUsers') FILTER USING (TRUE)"
+PROTECTIONS = {
+    "the grant of roles/bigquery.dataViewer": grant,
+    "the policy on column item": lambda client: tag(client, "item"),
+    "the row access policy everything": lambda client: client.query_and_wait(ROW_POLICY),
+}
+
+
+class Weights(Row):
+    day: date | None = column("When it was weighed.", default=None)
+    units: float = column("How much.")
+
+
+WEIGHTS = replace(STOCK, model=Weights, key=("day",), cluster_by=())
+
+
+@cloud
+@pytest.mark.parametrize("protection", PROTECTIONS)
+def test_a_table_is_not_replaced_if_that_would_drop_what_protects_it(tmp_path, bigquery_warehouse, protection):
+    lab = Lab(tmp_path, bigquery_warehouse)
+    write(lab, stock(("mug", 1, 1)))
+    PROTECTIONS[protection](lab.warehouse.service.client)
+    with pytest.raises(MedallionError, match=f"would drop {protection}. Nothing was written"):
+        write(lab, stock(("pen", 1, 2)), table=WEIGHTS, rebuild=True, write_disposition="truncate")
+    assert lab.query(f"SELECT item FROM {STOCK.id}") == [("mug",)]
+
+
+@cloud
+def test_the_successor_of_a_retyped_column_has_its_policy_tag(cloud_lab, network):
+    write(cloud_lab, stock(("mug", 1, 1)))
+    tag(cloud_lab.warehouse.service.client, "units")
+    write(cloud_lab, stock(("pen", 1, 2)), table=WEIGHTS, rebuild=True, write_disposition="truncate")
+    (made,) = (json.loads(call.body) for call in network.calls if "/tables?" in call.path and b"__next_" in call.body)
+    (units,) = (field for field in made["schema"]["fields"] if field["name"] == "units")
+    assert (units["type"], units["policyTags"]["names"]) == ("FLOAT64", ["projects/p/taxonomies/1/policyTags/2"])
 
 
 @cloud
@@ -202,6 +266,8 @@ def test_an_object_reads_like_a_file_and_a_failed_write_leaves_none(bucket):
     assert [store.read(path, *span) for span in ((2, 3), (8, 5), (4, 0))] == [b"234", b"89", b""]
     with store.open(path) as file:
         assert (file.seek(-4, io.SEEK_END), file.read(2), file.read(), file.read()) == (6, b"67", b"89", b"")
+    before = store.version(path)
+    assert before == store.version(path) != store.version(put(path, b"9876543210"))
     assert get(put(f"{bucket}/empty", b"")) == b""
     with pytest.raises(ZeroDivisionError), store.create(f"{bucket}/half") as file:
         file.write(b"half") / 0

@@ -9,7 +9,7 @@ from google.cloud import bigquery
 
 from shared.common.contracts.table import Table
 from shared.common.errors import ConflictError, MedallionError
-from shared.common.warehouse.bigquery import riders, tables
+from shared.common.warehouse.bigquery import policies, riders, tables
 from shared.common.warehouse.bigquery.book import Book, Commit, State
 from shared.common.warehouse.bigquery.pieces import StoredPart
 from shared.common.warehouse.bigquery.service import CALL, Service
@@ -39,14 +39,14 @@ class Committer:
 
     def commit(self, change: Change) -> None:
         book = Book(self.service, change.table.id)
-        state = book.state()
+        state = book.state_to_change(change.entry.sequence - 1)
         finish_replacement(book, state.commit)
         if state.sequence != change.entry.sequence - 1:
             return self._check_landed(book, change)
         try:
             with ExitStack() as cleanup:
                 return self._apply(book, state, change, cleanup)
-        except MedallionError:
+        except (MedallionError, FileNotFoundError):  # A commit that landed may have removed its files.
             if book.state().sequence == state.sequence:
                 raise
             return self._check_landed(book, change)
@@ -90,16 +90,19 @@ class Committer:
         if kept or not tables.is_outgrown(stored, table):
             loader.tables.align(table, stored)
         else:  # A transaction cannot hold DDL, so it fills another table, which then takes this one's place.
+            policies.check_replaceable(self.service, stored, table)
             successor = f"{book.name}__next_{change.entry.sequence}_{uuid4().hex}"
             repartitions = (partitioning, stored.clustering_fields) != (wanted, tables.clustering_of(table))
             commit = Commit(entry=change.entry, successor=successor, repartitions=repartitions)
             loader.tables.make(table, successor, like=stored)
             partitioning, in_place = wanted, False
 
-        swap = Swap(change, partitioning, kept, dropped, in_place)
-        source = loader.load(swap.frames())
+        staged = [loader.marked(part, table, partitioning) for part in change.add if part.rows]
+        swap = Swap(change, kept, dropped, [piece for part in staged for piece in part.pieces], in_place)
+        needed = [part for part in staged if any(piece.id in swap.ids for piece in part.pieces)]
+        source = loader.load_parts(needed) if needed else None
         script = Script().add("BEGIN TRANSACTION")
-        book.write(script, commit, *swap.settle())
+        book.write(script, commit, *swap.settle(), loader)
         swap.write(script, qualified(self.service.project, commit.successor or table.id), source)
         self._write_riders(script, change.riders, loader)
         self.service.execute(script.add("COMMIT TRANSACTION"), loader.tables.location)

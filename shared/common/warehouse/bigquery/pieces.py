@@ -4,7 +4,8 @@ A piece is the rows of one partition that share a value of `_part`. Commits add 
 their partitions. A part is one large piece or several small ones, so that decades of daily rows take few reads.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from calendar import isleap, monthrange
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 from itertools import groupby
@@ -34,16 +35,15 @@ class Partitioning(NamedTuple):
     kind: Kind
     grain: str
 
-    def split(self, frame: pl.DataFrame) -> Iterator[tuple[Days | None, pl.DataFrame]]:
-        unit = _UNITS[self.grain]
-        first = pl.col(self.column).dt.date().dt.truncate(unit)
-        if len(starts := frame.select(first.unique()).to_series()) == 1:
-            groups = {(starts[0],): frame}
-        else:
-            groups = frame.with_columns(_first=first).partition_by("_first", as_dict=True, include_key=False)
-        ends = dict(zip(starts, starts.dt.offset_by(unit).to_physical(), strict=True))
-        for (start,), rows in groups.items():
-            yield (None if start is None else (day_number(start), ends[start] - 1)), rows
+    @property
+    def first_day(self) -> pl.Expr:
+        """Of each row's partition, counted from 1970."""
+        return pl.col(self.column).dt.date().dt.truncate(_UNITS[self.grain]).cast(pl.Int64)
+
+    def days_from(self, first: int) -> Days:
+        start = _EPOCH + timedelta(first)
+        lengths = {"day": 1, "month": monthrange(start.year, start.month)[1], "year": 365 + isleap(start.year)}
+        return first, first + lengths[self.grain] - 1
 
     def condition(self, partitions: Iterable[Days | None], script: Script | None) -> str:
         """True in these partitions, and perhaps in some between them. The Read API takes no parameters."""

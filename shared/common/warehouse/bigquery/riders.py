@@ -31,8 +31,8 @@ def write(script: Script, rider: Rider, loader: Loader) -> None:
     """Load the rider's rows, and add the statements that apply it."""
     table, columns = rider.table, columns_of(rider.table)
     target, names = qualified(loader.tables.service.project, table.id), listed(column.name for column in columns)
-    if going := loader.load(read_part(part, [rider.remove_by]) for part in rider.remove):
-        by = quoted(rider.remove_by)
+    if rider.remove:
+        by, going = quoted(rider.remove_by), loader.load(read_part(part, [rider.remove_by]) for part in rider.remove)
         script.add(f"DELETE FROM {target} WHERE {by} IN (SELECT {by} FROM {going})")
 
     def frames(part_id: int | None = None) -> Iterator[pl.DataFrame]:

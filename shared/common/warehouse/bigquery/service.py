@@ -4,16 +4,17 @@ import os
 import random
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import pyarrow as pa
 from google.api_core import exceptions as api
+from google.auth.transport.requests import AuthorizedSession
 from google.cloud import bigquery
 from google.cloud.bigquery.retry import DEFAULT_RETRY
 
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 READ_EMULATOR = "BIGQUERY_STORAGE_EMULATOR_HOST"
 JOB_SECONDS = 3600
+JOB_FILES = 10_000
 MAX_FAILURES = 7
 FIRST_PAUSE = 1.0
 RETRY = DEFAULT_RETRY.with_timeout(access.PATIENCE)
@@ -60,6 +62,20 @@ class Service:
         with self.explained(), if_it_exists():
             return self.client.get_table(self.path(table), **CALL)
         return None
+
+    def get(self, path: str) -> dict[str, Any]:
+        """A resource of the REST API for which the client has no method."""
+        emulator = access.emulator(access.BIGQUERY_EMULATOR)
+        url = f"{emulator or 'https://bigquery.googleapis.com'}/bigquery/v2{path}"
+
+        def fetch() -> dict[str, Any]:
+            with AuthorizedSession(access.credentials(bool(emulator))) as session:
+                if not (response := session.get(url, timeout=access.TIMEOUT)).ok:
+                    raise api.from_http_response(response)
+                return dict(response.json())
+
+        with self.explained():
+            return dict(RETRY(fetch)())
 
     def drop(self, table: str) -> None:
         with self.explained():
@@ -114,26 +130,27 @@ class Service:
             ),
         )
 
-    def load(self, file: str, table: str, location: str) -> None:
-        """Make a table from a Parquet file, local or in Cloud Storage."""
+    def load(self, files: Sequence[str], table: str, location: str) -> None:
+        """Make a new table from Parquet: one local file, or any number in Cloud Storage."""
         config = bigquery.LoadJobConfig(
             source_format="PARQUET",
-            write_disposition="WRITE_TRUNCATE",
+            write_disposition="WRITE_APPEND",
             decimal_target_types=["NUMERIC", "BIGNUMERIC"],
             job_timeout_ms=JOB_SECONDS * 1000,
         )
         job: dict[str, Any] = {"destination": self.path(table), "location": location, "job_config": config}
 
-        def start(job_id: str) -> Any:
-            if is_remote(file):
-                return self.client.load_table_from_uri(file, job_id=job_id, **job, **CALL)
-            with store_for(file).open(file) as source:
+        def start(some: Sequence[str], job_id: str) -> Any:
+            if is_remote(some[0]):
+                return self.client.load_table_from_uri(some, job_id=job_id, **job, **CALL)
+            with store_for(some[0]).open(some[0]) as source:
                 size = source.seek(0, os.SEEK_END)
                 return self.client.load_table_from_file(
                     source, rewind=True, size=size, num_retries=0, job_id=job_id, timeout=access.TIMEOUT, **job
                 )
 
-        self._run("", location, RETRY(start))
+        for first in range(0, len(files), JOB_FILES):
+            self._run("", location, partial(RETRY(start), files[first : first + JOB_FILES]))
 
     def _run(self, name: str, location: str, start: Callable[[str], Any]) -> None:
         """A lost reply is answered by the job that has its id. Only a job known to have failed gets a successor."""

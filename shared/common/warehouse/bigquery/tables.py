@@ -15,6 +15,7 @@ from shared.common.contracts.columns import Column
 from shared.common.contracts.table import Table
 from shared.common.errors import MedallionError
 from shared.common.warehouse.bigquery.pieces import PART, Partitioning
+from shared.common.warehouse.bigquery.policies import column_policies
 from shared.common.warehouse.bigquery.service import CALL, Service, if_it_exists
 from shared.common.warehouse.bigquery.sql import qualified, quoted, type_of
 
@@ -35,19 +36,19 @@ def columns_of(table: Table) -> tuple[Column, ...]:
 def fields_of(
     columns: Sequence[Column], stored: Sequence[bigquery.SchemaField] = (), loose: bool = False
 ) -> list[bigquery.SchemaField]:
-    """A stored column keeps its policy tags, which say who may read it. With `loose`, no column becomes required."""
-    tags = {field.name: {"policy_tags": field.policy_tags} for field in stored if field.policy_tags}
+    """A stored column keeps its policies, which say who may read it. With `loose`, no column becomes required."""
+    policies = {field.name: column_policies(field) for field in stored}
     required = {field.name for field in stored if field.mode == "REQUIRED"}
-    return [
+    fields = (
         bigquery.SchemaField(
             quoted(column.name).strip("`"),
             type_of(column),
             "REQUIRED" if column.required and (column.name in required or not loose) else "NULLABLE",
             description=column.description[:1024],
-            **tags.get(column.name, {}),
         )
         for column in columns
-    ]
+    )
+    return [bigquery.SchemaField.from_api_repr(each.to_api_repr() | policies.get(each.name, {})) for each in fields]
 
 
 def partitioning_of(table: Table) -> Partitioning | None:

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 import polars as pl
 from google.api_core.exceptions import Forbidden, NotFound
 
+from shared.common.contracts.table import Table
 from shared.common.errors import MedallionError, UsageError
 from shared.common.settings import Settings
 from shared.common.warehouse import BIGQUERY
@@ -21,7 +22,7 @@ from shared.common.warehouse.bigquery.publish import SEQUENCE, Publisher
 from shared.common.warehouse.bigquery.query import as_frame, run_query
 from shared.common.warehouse.bigquery.service import CALL, Service
 from shared.common.warehouse.bigquery.sql import PROJECT
-from shared.common.warehouse.bigquery.tables import is_ours
+from shared.common.warehouse.bigquery.tables import is_ours, partitioning_of
 from shared.common.warehouse.interface import Change, Entry, Leftover, Part, Rider
 from shared.common.warehouse.parts import conform
 from shared.common.warehouse.region import EVERYTHING, Region
@@ -63,7 +64,7 @@ class BigQueryWarehouse:
 
     def head(self, table: str) -> Entry | None:
         book = Book(self.service, table)
-        commit = next(iter(book.commits()), None)
+        commit = book.state().commit
         finish_replacement(book, commit)
         return commit.entry if commit else None
 
@@ -103,6 +104,9 @@ class BigQueryWarehouse:
                 raise tampered(table, now.commit.entry.pipeline)
             raise moved(table)
         return frame.filter(region.filter).select(wanted)
+
+    def stage(self, frame: pl.DataFrame, table: Table, folder: str) -> Part:
+        return staging.stage(frame, table, folder, partitioning_of(table))
 
     def commit(self, change: Change) -> None:
         self._committer.commit(change)
