@@ -3,7 +3,7 @@
 import io
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +12,7 @@ import polars as pl
 
 from shared.common.contracts.columns import Column
 from shared.common.contracts.table import EXTRA, POSITION
+from shared.common.errors import InputError
 from shared.common.reading.delimited import read_lines
 from shared.common.reading.layout import clock_header, match_headers
 from shared.common.reading.source import FAULT, PAYLOAD, STRAND
@@ -32,6 +33,8 @@ _TOKENS: dict[type, str] = {
     float: rf"(?:-0|{_WHOLE})\.[0-9]+",
     bool: "true|false",
 }
+
+Shape = dict[str, type]  # The keys of a flat record, in order, each with its usual type.
 
 
 def records_in(document: Any) -> list[Any]:
@@ -60,25 +63,49 @@ def parse(line: str | bytes) -> Any:
 
 
 def read_cells(data: bytes, columns: Sequence[Column], extras: bool = True) -> pl.DataFrame:
-    """A row per line that is not empty, with the same columns as `delimited.read_cells` gives.
-
-    Polars reads the lines that have a common shape. The rest are parsed one by one, to the same effect.
-    """
-    lines, contract = read_lines(data), tuple(columns)
-    found = []
-    for shape in _common_shapes(lines[PAYLOAD]):
-        fits = lines[PAYLOAD].str.contains(_pattern(shape, contract))
-        if fits.any():
-            found.append(_cells_of_alike(lines.filter(fits), shape, contract, extras))
-            lines = lines.filter(~fits)
-    lines = lines.filter(pl.col(PAYLOAD).str.strip_chars() != "")
-    if lines.height or not found:
-        found.append(cells_of(lines, [parse(line) for line in lines[PAYLOAD].to_list()], contract, extras))
+    """A row per line that is not empty, with the same columns as `delimited.read_cells` gives."""
+    contract = tuple(columns)
+    alike, rest = _by_shape(data, contract)
+    found = [_cells_of_alike(lines, shape, contract, extras) for lines, shape in alike]
+    if rest.height or not found:
+        found.append(cells_of(rest, [parse(line) for line in rest[PAYLOAD].to_list()], contract, extras))
     return found[0] if len(found) == 1 else pl.concat(found).sort(POSITION.name)
 
 
-def _common_shapes(lines: pl.Series) -> Iterator[dict[str, type]]:
-    """The keys, in order, of flat records that many of the lines seem to be, each with its usual type."""
+def read_keys(data: bytes, most: int) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """As `read_cells` with no columns, and beside it the text under each key, in the order that the keys first come.
+
+    Raises InputError if there are more than `most` keys.
+    """
+    alike, rest = _by_shape(data, ())
+    rest = pl.concat([rest, *(lines.head(1) for lines, _ in alike)]).sort(POSITION.name)  # These show every key.
+    parsed = [parse(line) for line in rest[PAYLOAD].to_list()]
+    objects = [record if isinstance(record, dict) else {} for record in parsed]
+    if len(keys := {key: None for record in objects for key in record}) > most:
+        raise InputError(f"it has more than {most:,} columns.")
+    others = [each.slice(1) for each, _ in alike]
+    lines = pl.concat([cells_of(rest, parsed, (), extras=False), *others], how="diagonal")
+    order, frames = lines[POSITION.name].arg_sort(), [_values(*each).slice(1) for each in alike]
+
+    def text(key: str) -> pl.Series:
+        first = as_text("", [record.get(key) for record in objects])
+        return pl.concat([first, *(_text_in(values, key) for values in frames)]).gather(order).alias(key)
+
+    return lines[order], list(map(text, keys))
+
+
+def _by_shape(data: bytes, columns: tuple[Column, ...]) -> tuple[list[tuple[pl.DataFrame, Shape]], pl.DataFrame]:
+    """The lines of each common shape, which Polars can read, and the others, which are parsed one by one."""
+    lines, alike = read_lines(data), []
+    for shape in _common_shapes(lines[PAYLOAD]):
+        if (fits := lines[PAYLOAD].str.contains(_pattern(shape, columns))).any():
+            alike.append((lines.filter(fits), shape))
+            lines = lines.filter(~fits)
+    return alike, lines.filter(pl.col(PAYLOAD).str.strip_chars() != "")
+
+
+def _common_shapes(lines: pl.Series) -> Iterator[Shape]:
+    """The shapes that a sample of the lines shows to be common."""
     if len(lines) < MIN_ALIKE_LINES:
         return
     alike = defaultdict(list)
@@ -96,7 +123,7 @@ def _usual_type(values: Sequence[Any]) -> type:
     return float if types.keys() == {int, float} else max(types, key=types.__getitem__, default=str)
 
 
-def _pattern(shape: Mapping[str, type], columns: tuple[Column, ...]) -> str:
+def _pattern(shape: Shape, columns: tuple[Column, ...]) -> str:
     """Matches valid JSON with just those keys, each null or of its type."""
     known, _ = _keys_for(tuple(shape), columns)
     # JavaScript writes 5.0 as 5. That is the same amount, but not the same text.
@@ -109,16 +136,22 @@ def _pattern(shape: Mapping[str, type], columns: tuple[Column, ...]) -> str:
     return rf"^{_SPACE}\{{{','.join(pairs)}\}}{_SPACE}$"
 
 
-def _cells_of_alike(
-    lines: pl.DataFrame, shape: Mapping[str, type], columns: tuple[Column, ...], extras: bool
-) -> pl.DataFrame:
+def _values(lines: pl.DataFrame, shape: Shape) -> pl.DataFrame:
+    lines.select(PAYLOAD).write_csv(data := io.BytesIO(), include_header=False, quote_style="never")
+    return pl.read_ndjson(data.getvalue(), schema=pl.Schema(shape))
+
+
+def _text_in(values: pl.DataFrame, key: str | None) -> pl.Series:
+    if key is None or key not in values.schema:
+        return pl.repeat(None, values.height, dtype=pl.String, eager=True)
+    return values[key].alias("").cast(pl.String)  # Polars would take some names for patterns.
+
+
+def _cells_of_alike(lines: pl.DataFrame, shape: Shape, columns: tuple[Column, ...], extras: bool) -> pl.DataFrame:
     known, unknown = _keys_for(tuple(shape), columns)
     unknown = unknown if extras else []
-    lines.select(PAYLOAD).write_csv(data := io.BytesIO(), include_header=False, quote_style="never")
-    schema = {key: type_ for key, type_ in shape.items() if key in known or key in unknown}
-    values = pl.read_ndjson(data.getvalue(), schema=pl.Schema(schema or shape))
-    nothing = pl.repeat(None, lines.height, dtype=pl.String, eager=True)
-    cells = [nothing if key is None else values[key].cast(pl.String) for key in known]
+    values = _values(lines, {key: type_ for key, type_ in shape.items() if key in known or key in unknown} or shape)
+    *cells, nothing = (_text_in(values, key) for key in (*known, None))
     extra = pl.DataFrame({key: values[key] for key in unknown}).to_struct().struct.json_encode() if unknown else nothing
     return _beside(lines, [*cells, extra, nothing], columns, [tuple(shape)])
 

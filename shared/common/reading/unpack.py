@@ -16,7 +16,7 @@ from typing import Any, BinaryIO, Literal, cast
 import orjson
 import polars as pl
 
-from shared.common.errors import InputError
+from shared.common.errors import InputError, MedallionError
 from shared.common.reading.records import parse, records_in
 from shared.common.reading.source import Document, Record, Source
 from shared.common.settings import Settings
@@ -89,6 +89,10 @@ def _parse(text: str) -> Any:
         raise InputError(f"it is not valid JSON ({str(error).partition(';')[0]}).") from None
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
 def _peek(stream: BinaryIO, size: int) -> bytes:
     data = stream.read(size)
     stream.seek(0)
@@ -123,6 +127,8 @@ def _open_archive(file: BinaryIO) -> BinaryIO:
     names = [n for n in archive.namelist() if not n.endswith("/") and not PurePath(n).name.startswith(".")]
     if len(names) != 1:
         raise InputError(f"a zip must hold one file, and this holds {len(names)}. Unpack it and pass the files.")
+    if archive.getinfo(names[0]).header_offset < 0:
+        raise zipfile.BadZipFile("bytes are missing from its middle")
     try:
         return cast(BinaryIO, archive.open(names[0]))
     except RuntimeError:
@@ -170,14 +176,16 @@ def _array_by_tokens(blocks: Iterable[bytes]) -> Iterator[list[Any]]:
             items.clear()
         parser.close()
     except ijson.JSONError as error:
-        raise InputError(f"it is not valid JSON ({str(error).splitlines()[0]}).") from None
+        raise InputError(f"it is not valid JSON ({_first_line(error)}).") from None
     yield items
 
 
 def _from_records(records: Iterable[Record]) -> Iterator[bytes]:
     remaining = iter(records)
     while batch := list(islice(remaining, 10_000)):
-        yield b"".join(map(_json_line, batch))
+        lines = io.BytesIO()
+        lines.writelines(map(_json_line, batch))  # One at a time, as each holds kilobytes of spare room.
+        yield lines.getvalue()
 
 
 def _json_line(record: Record) -> bytes:
@@ -201,8 +209,10 @@ def _from_parquet(stream: BinaryIO) -> Iterator[bytes]:
                 *nested, pl.col(pl.Binary).bin.encode("base64"), pl.col(pl.Duration).dt.to_string()
             )
             yield frame.write_csv(include_header=False).encode()
-    except pa.ArrowException as error:
-        raise InputError(f"it is not a whole Parquet file ({error}).") from None
+    except (pa.ArrowException, OSError) as error:
+        if isinstance(error, MedallionError) or getattr(error, "errno", None):  # Arrow reports damage with no errno.
+            raise
+        raise InputError(f"it is not a whole Parquet file ({_first_line(error)}).") from None
 
 
 def _from_workbook(stream: BinaryIO, sheet: str | None, check: Callable[[str], object]) -> Iterator[bytes]:

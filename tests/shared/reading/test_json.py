@@ -46,8 +46,12 @@ def test_lines_of_a_common_shape_give_the_cells_that_parsing_each_gives(seed, mo
     monkeypatch.setattr(records, "parse", lambda line: parsed.append(line) or parse(line))
     found = records.read_cells(data, SALES.columns)
     assert len(parsed) < 350
+    lines, texts = records.read_keys(data, 8)
     monkeypatch.setattr(records, "MIN_ALIKE_LINES", 701)
     assert_frame_equal(found, records.read_cells(data, SALES.columns))
+    expected, expected_texts = records.read_keys(data, 8)
+    assert lines.select("_position", "_fault").equals(expected.select("_position", "_fault"))
+    assert [(text.name, *text) for text in texts] == [(text.name, *text) for text in expected_texts]
 
 
 def test_whole_amounts_among_fractions_are_read_as_amounts_and_ids_keep_their_digits(lab):
