@@ -16,6 +16,7 @@ locals {
       [local.member.worker, "roles/dataflow.worker"],
       [local.member.worker, "roles/bigquery.jobUser"],
       [local.member.worker, "roles/bigquery.readSessionUser"],
+      [local.member.worker, "projects/${local.env.project}/roles/${google_project_iam_custom_role.policies.role_id}"],
       [local.member.builder, "roles/logging.logWriter"],
       [local.member.deployer, "roles/cloudbuild.builds.editor"],
       [local.member.deployer, "roles/dataflow.viewer"],
@@ -51,6 +52,15 @@ resource "google_service_account" "account" {
 
   account_id   = each.value
   display_name = "Medallion ${each.key}"
+}
+
+# A commit looks for row access policies before it replaces a table. The predefined roles that list them also edit them.
+resource "google_project_iam_custom_role" "policies" {
+  depends_on = [google_project_service.api]
+
+  role_id     = "medallionRowPolicyViewer"
+  title       = "Medallion row policy viewer"
+  permissions = ["bigquery.rowAccessPolicies.list"]
 }
 
 resource "google_project_iam_member" "grant" {
@@ -112,6 +122,15 @@ resource "google_pubsub_subscription_iam_member" "worker" {
   subscription = google_pubsub_subscription.stream[each.value[0]].name
   member       = local.member.worker
   role         = "roles/pubsub.${each.value[1]}"
+}
+
+# A launch rewinds the subscription of a stream that was cancelled.
+resource "google_pubsub_subscription_iam_member" "scheduler" {
+  for_each = google_pubsub_subscription_iam_member.worker
+
+  subscription = each.value.subscription
+  member       = local.member.scheduler
+  role         = each.value.role
 }
 
 resource "google_pubsub_topic_iam_member" "publisher" {

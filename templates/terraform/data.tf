@@ -12,7 +12,7 @@ resource "google_storage_bucket" "bucket" {
   depends_on = [google_project_service.api]
 
   name                        = each.value
-  location                    = local.env.region
+  location                    = each.key == "lake" ? local.env.location : local.env.region
   uniform_bucket_level_access = true
   public_access_prevention    = "enforced"
 
@@ -79,6 +79,7 @@ resource "google_pubsub_subscription" "stream" {
   topic                      = google_pubsub_topic.stream[each.key].id
   ack_deadline_seconds       = 60
   message_retention_duration = "${7 * 86400}s"
+  retain_acked_messages      = true # Dataflow acknowledges before the commit, so a cancelled job needs them again.
 
   expiration_policy {
     ttl = "" # Never.

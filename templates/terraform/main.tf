@@ -61,8 +61,8 @@ provider "google" {
 
 resource "google_project_service" "api" {
   for_each = toset([
-    "artifactregistry", "bigquery", "bigquerystorage", "cloudbuild", "cloudresourcemanager", "compute", "dataflow",
-    "iam", "iamcredentials", "logging", "pubsub", "serviceusage", "storage", "sts",
+    "artifactregistry", "bigquery", "bigqueryconnection", "bigquerystorage", "cloudbuild", "cloudresourcemanager",
+    "compute", "dataflow", "iam", "iamcredentials", "logging", "pubsub", "serviceusage", "storage", "sts",
   ])
 
   service            = "${each.key}.googleapis.com"

@@ -6,18 +6,49 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
+from shared.tooling.release.environment import LAKE_CONNECTION
 from tests.lab import ROOT
 
 pytestmark = pytest.mark.tools
+WITH_A_LAKE = """mock_provider "google" {
+  mock_resource "google_service_account" {
+    defaults = { name = "projects/change-me-dev/serviceAccounts/account@change-me-dev.iam.gserviceaccount.com" }
+  }
+}
+
+run "workers_publish_to_the_lake_through_its_connection" {
+  command = plan
+
+  variables {
+    env                  = "lake"
+    github_repository_id = "42"
+  }
+
+  assert {
+    condition     = google_storage_bucket_iam_member.lake_writer["lake"].bucket == "the-lake"
+    error_message = "Workers write the files."
+  }
+
+  assert {
+    condition     = google_bigquery_connection_iam_member.worker["lake"].connection_id == "NAME"
+    error_message = "Launches name this connection."
+  }
+}
+""".replace("NAME", LAKE_CONNECTION)
 
 
 def test_the_configuration_is_formatted_valid_and_plans_what_it_should(tmp_path):
     folder = shutil.copytree(
         ROOT / "templates/terraform", tmp_path / "templates/terraform", ignore=lambda *_: [".terraform"]
     )
-    for name in ("environments", "dataflow"):
-        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / "dataflow").symlink_to(ROOT / "dataflow")
+    environments = shutil.copytree(ROOT / "environments", tmp_path / "environments")
+    settings = yaml.safe_load((environments / "dev.yaml").read_text())
+    settings["buckets"]["lake"] = "the-lake"
+    (environments / "lake.yaml").write_text(yaml.safe_dump(settings))
+    (folder / "tests/lake.tftest.hcl").write_text(WITH_A_LAKE)
     tofu = shutil.which("tofu")
     assert tofu, "Run `just tools`."
     # conda-forge files the provider under Terraform's registry, and OpenTofu looks under its own.

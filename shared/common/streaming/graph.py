@@ -133,7 +133,9 @@ def commit_round(writer: Writer, staged: Sequence[Staged]) -> Outcome:
     """Commit the staged rows and dead letters that the table does not hold yet."""
     job = next_round(writer.job, writer.job.run_id)
     plan = make_plan(job)
-    sieve = Sieve(job, plan)
+    # A rewound subscription delivers again the messages that have been retracted since.
+    log = job.warehouse.log(job.table.id, only_deliveries=True)
+    sieve = Sieve(job, plan, [delivery for entry in log for delivery in entry.withdrawn])
 
     def batch_of(bundle: Sequence[Staged]) -> Batch:
         frames = [read_part(each.rows) for each in bundle if each.rows]

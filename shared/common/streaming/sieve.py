@@ -1,7 +1,7 @@
 """Takes out the messages that have been delivered before. The tables themselves are the only record of those."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 import polars as pl
@@ -23,6 +23,7 @@ class Sieve:
 
     job: Job
     plan: Plan
+    retracted: Collection[str] = ()  # Deliveries that must not come back.
     _passed: list[pl.Series] = field(default_factory=list)
 
     def sift(self, batch: Batch) -> Batch:
@@ -37,7 +38,9 @@ class Sieve:
         if not origins:
             return batch
         ids, times = pl.concat(origins)
-        known = pl.concat([ids.clear(), *self._passed, *self._stored(ids, times)]).implode()
+        known = pl.concat(
+            [pl.Series(list(self.retracted), dtype=pl.String), *self._passed, *self._stored(ids, times)]
+        ).implode()
         self._passed.append(ids)
         if good is not None:
             new = good.filter(~pl.col(DELIVERY.name).is_in(known), _is_first(DELIVERY.name, POSITION.name))

@@ -46,7 +46,7 @@ def examine(services: Services, purposes: Collection[Purpose]) -> Iterator[Findi
         yield Finding("permissions", "skipped", "The project did not answer.")
         return
     yield _checked("APIs", partial(_apis, services))
-    for bucket in services.env.buckets.model_dump().values():
+    for bucket in services.env.buckets.names:
         yield _checked(f"bucket {bucket}", partial(_bucket, services, bucket))
     for purpose in purposes:
         for resource, test, permissions in _needs(services, purpose):

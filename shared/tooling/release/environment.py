@@ -13,6 +13,7 @@ from shared.tooling.project import ROOT
 
 FOLDER = ROOT / "environments"
 PLACEHOLDER = "change-me"
+LAKE_CONNECTION = "medallion-lake"  # Terraform makes it with the lake.
 
 Bucket = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9._-]{1,61}[a-z0-9]$")]
 Account = Annotated[str, Field(pattern=r"^[a-z][a-z0-9-]{4,28}[a-z0-9]$")]
@@ -31,6 +32,11 @@ class Buckets(_Section):
     templates: Bucket
     staging: Bucket
     landing: Bucket
+    lake: Bucket | None = None  # For the tables that are published for other engines.
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.model_dump(exclude_none=True).values())
 
 
 class ServiceAccounts(_Section):
@@ -85,7 +91,7 @@ class Environment(_Section):
 
     @property
     def is_placeholder(self) -> bool:
-        return any(PLACEHOLDER in value for value in (self.project, *self.buckets.model_dump().values()))
+        return any(PLACEHOLDER in value for value in (self.project, *self.buckets.names))
 
     def require_real(self) -> None:
         """Bucket names are global, so the example's could be a stranger's."""
@@ -118,3 +124,11 @@ class Environment(_Section):
         staging = f"gs://{self.buckets.staging}/frames"
         own = self.pipelines.get(pipeline, Overrides()).options
         return {"warehouse": self.warehouse, "staging": staging, "location": self.location, **own}
+
+    @property
+    def publishing(self) -> dict[str, str]:
+        """The options that send published tables to the lake, if there is one."""
+        if not self.buckets.lake:
+            return {}
+        connection = f"{self.project}.{self.location.lower()}.{LAKE_CONNECTION}"
+        return {"publish_to": f"gs://{self.buckets.lake}/tables", "publish_connection": connection}

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from shared.common.errors import MedallionError, TransientError
+from shared.common.errors import MedallionError, RefusedError, TransientError
 from shared.tooling.release.services import RETRYING, Services, call, poll
 
 Job = dict[str, Any]
@@ -121,24 +121,33 @@ class Launch:
         """Until a batch job is done, or a stream is running. Raises if it ends in any other way."""
         goal = "RUNNING" if self.streaming else "DONE"
         job = poll(lambda: described(self.services, job), lambda now: state(now) in (goal, *ENDED))
-        if state(job) != goal:
-            raise MedallionError(
-                f"{self.pipeline}: the job {job['id']} ended as {state(job).lower()}. See {link(self.services, job)}"
-            )
-        return job
+        if state(job) == goal:
+            return job
+        about, log = f"{self.pipeline}: the job {job['id']}", link(self.services, job)
+        # A worker's error arrives as text, with its class's name.
+        if any(f"{RefusedError.__name__}: " in text for text in _errors(self.services, job)):
+            raise RefusedError(f"{about} refused a file, and loaded the others. See {log}")
+        raise MedallionError(f"{about} ended as {state(job).lower()}. See {log}")
 
 
 def named(services: Services, name: str) -> list[Job]:
     """The region's jobs of a name, active or ended. Dataflow remembers them for 30 days."""
-    return [job for page in _pages(services, name) for job in page.get("jobs", []) if job.get("name") == name]
+    pages = _pages(services, _JOBS, "Dataflow's list of jobs", filter="ALL", name=name)
+    return [job for page in pages for job in page.get("jobs", []) if job.get("name") == name]
 
 
-def _pages(services: Services, name: str) -> Iterator[dict[str, Any]]:
-    jobs = services.api(_JOBS)
-    request = jobs.list(projectId=services.env.project, location=services.env.region, filter="ALL", name=name)
+def _errors(services: Services, job: Job) -> list[str]:
+    query = {"jobId": job["id"], "minimumImportance": "JOB_MESSAGE_ERROR"}
+    pages = _pages(services, f"{_JOBS}.messages", f"The job {job['id']}", **query)
+    return [message.get("messageText", "") for page in pages for message in page.get("jobMessages", [])]
+
+
+def _pages(services: Services, path: str, subject: str, **query: str) -> Iterator[dict[str, Any]]:
+    collection = services.api(path)
+    request = collection.list(projectId=services.env.project, location=services.env.region, **query)
     while request is not None:
-        yield (page := call(request, "Dataflow's list of jobs"))
-        request = jobs.list_next(request, page)
+        yield (page := call(request, subject))
+        request = collection.list_next(request, page)
 
 
 def described(services: Services, job: Job) -> Job:

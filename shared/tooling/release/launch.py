@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from shared.common.catalog import Pipeline
-from shared.common.errors import MedallionError, UsageError
+from shared.common.errors import MedallionError, RefusedError, UsageError
 from shared.common.job import Job, new_run_id
 from shared.common.settings import from_flags
 from shared.common.storage import is_remote
@@ -15,6 +15,7 @@ from shared.tooling.orchestrate import BRONZE_OPTIONS
 from shared.tooling.release.environment import Environment
 from shared.tooling.release.jobs import Launch, link, state
 from shared.tooling.release.metadata import as_parameters, has_stream
+from shared.tooling.release.rewind import cut_short, rewind
 from shared.tooling.release.services import Services
 from shared.tooling.release.store import SPEC, Releases
 from shared.tooling.release.template import Template
@@ -27,12 +28,13 @@ def subscription_of(pipeline: Pipeline, env: Environment) -> str:
 
 def parameters_of(pipeline: Pipeline, env: Environment, flags: Mapping[str, Any]) -> dict[str, str]:
     """The environment's options under the flags, checked here so that a mistake costs no launcher."""
-    model, options = pipeline.table.settings, env.options_of(pipeline.name)
+    model, options = pipeline.table.settings, env.publishing | env.options_of(pipeline.name)
     if unknown := options.keys() - model.model_fields.keys():
         raise UsageError(f"The environment {env.name} gives {pipeline.name} an option that it lacks: {min(unknown)}.")
     values = options | {name: value for name, value in flags.items() if name in model.model_fields}
-    if values.get("input_mode") == "stream" and not pipeline.defaults.get("input_subscription"):
-        values.setdefault("input_subscription", subscription_of(pipeline, env))
+    if values.get("input_mode") == "stream":
+        usual = pipeline.defaults.get("input_subscription") or subscription_of(pipeline, env)
+        values.setdefault("input_subscription", usual)
     if values.get("input_mode") == "batch" and not has_stream(pipeline):
         del values["input_mode"]
     parameters = as_parameters(values)
@@ -79,11 +81,17 @@ def _current(releases: Releases, parameters: Mapping[str, str]) -> tuple[str, st
     return version, release.image
 
 
-def launch(launches: Sequence[Launch], wait: bool, plan: bool) -> Iterator[str]:
-    """Yields a line for each step. Each job but the last is waited for, because the next may read its table."""
+def launch(launches: Sequence[Launch], wait: bool, plan: bool, refused_exit_code: int = 1) -> Iterator[str]:
+    """Yields a line for each step. Each job but the last is waited for, because the next may read its table.
+
+    A refused file stops no later job, and raises at the end.
+    """
+    refusals = []
     for each in launches:
         label = f"{each.pipeline} {each.version}:"
         job, update, before = each.decide() if not plan or each.services.reachable else (None, False, [])
+        if each.streaming and not (job or update) and (last := cut_short(before)):
+            yield f"{label} {rewind(each, last, plan)}"
         if job:
             yield f"{label} the job {job['id']} is {state(job).lower()} already, so no other is started."
         elif plan:
@@ -93,4 +101,12 @@ def launch(launches: Sequence[Launch], wait: bool, plan: bool) -> Iterator[str]:
             job = each.start(update, before)
             yield f"{label} {'updating the stream' if update else 'started'} as {link(each.services, job)}"
         if job and not plan and (wait or each is not launches[-1]):
-            yield f"{label} the job is {state(each.wait(job)).lower()}."
+            try:
+                yield f"{label} the job is {state(each.wait(job)).lower()}."
+            except RefusedError as error:
+                refusals.append(str(error))
+                yield f"{label} the job refused a file."
+    if refusals:
+        refused = RefusedError("\n".join(refusals))
+        refused.exit_code = refused_exit_code
+        raise refused

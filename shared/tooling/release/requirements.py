@@ -6,8 +6,8 @@ from functools import cache
 from importlib import metadata
 
 from shared.common.errors import MedallionError
-from shared.tooling.imports import Usage
 from shared.tooling.project import ROOT
+from shared.tooling.repository.imports import Usage
 
 PINS = "templates/flex/constraints.txt"
 _LINE = re.compile(r"^([\w.-]+)==(\S+) *(?:# via (.*))?$", re.MULTILINE)

@@ -12,10 +12,10 @@ from typing import Any
 
 from shared.common.catalog import Pipeline
 from shared.common.contracts import Table
-from shared.tooling.imports import Imports, Usage
 from shared.tooling.project import PIPELINES, ROOT
 from shared.tooling.release.metadata import metadata_text
 from shared.tooling.release.requirements import read_pins, requirements_text
+from shared.tooling.repository.imports import Imports, Usage
 
 DOCKERFILE = "templates/flex/Dockerfile"
 

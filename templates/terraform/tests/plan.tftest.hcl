@@ -56,6 +56,20 @@ run "folders_become_datasets_and_subscriptions" {
   }
 }
 
+run "a_cancelled_stream_can_be_rewound" {
+  command = plan
+
+  assert {
+    condition     = alltrue([for each in google_pubsub_subscription.stream : each.retain_acked_messages])
+    error_message = "A seek brings back only what the subscription retains."
+  }
+
+  assert {
+    condition     = toset([for grant in google_pubsub_subscription_iam_member.scheduler : grant.role]) == toset(["roles/pubsub.subscriber", "roles/pubsub.viewer"])
+    error_message = "A launch reads the subscription's settings, and seeks."
+  }
+}
+
 run "github_signs_in_from_one_repository_branch_and_environment" {
   command = plan
 

@@ -12,7 +12,7 @@ from shared.common.runner import beam_options
 from shared.common.streaming.loop import Loop
 from shared.common.streaming.rounds import Messages
 from shared.tooling.orchestrate import Run
-from shared.tooling.stream import stages_of
+from shared.tooling.running.stream import stages_of
 
 BRONZE, LIVE = "yahoo_bronze_stream", "yahoo_bronze_stream bars_5m_live_gold"
 PUBLISHED = int(datetime(2026, 6, 1, tzinfo=UTC).timestamp()) * 1_000_000

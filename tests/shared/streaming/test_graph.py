@@ -13,7 +13,7 @@ from dataflow.pipelines.markets.contracts import BRONZE_BARS
 from shared.common import runner
 from shared.common.streaming import graph
 from shared.common.streaming.options import STREAM_SUFFIX
-from shared.tooling.publish import streams
+from shared.tooling.operate.publish import streams
 from tests.pubsub_server import SUBSCRIPTION
 from tests.shared.streaming.feeds import bar, message, stored_ids
 
@@ -78,6 +78,14 @@ def test_repeats_within_and_across_rounds_are_stored_once(each_lab, play):
     good, poison, other = message(bar()), message(b"\xff"), message(bar("15:01"))
     play(each_lab, [poison], [good, poison, good], [good, other])
     assert stored_ids(each_lab) == [good[0], poison[0], other[0]]
+
+
+def test_a_rewound_subscription_adds_what_was_not_committed_and_not_what_was_retracted(lab, play, medallion):
+    kept, retracted, lost = bars("15:00", "15:01", "15:02")
+    play(lab, [kept, retracted])
+    assert medallion(lab, "retract", "markets", retracted[0], "--yes")[0] == 0
+    play(lab, [kept, retracted, lost])
+    assert stored_ids(lab) == [kept[0], lost[0]]
 
 
 def test_a_bundle_that_fails_after_its_commit_is_repeated_without_doubling_a_row(lab, play, monkeypatch):

@@ -1,4 +1,4 @@
-"""Stands in for Cloud Storage, Cloud Build, Artifact Registry, Dataflow and IAM, as far as a release uses them.
+"""Stands in for Cloud Storage, Cloud Build, Artifact Registry, Dataflow, Pub/Sub and IAM, as a release uses them.
 
 Bodies are held to the schemas that Google publishes. Nothing is built, and no job runs.
 """
@@ -74,6 +74,8 @@ class Google:
         self.buckets = {"test-templates", "test-staging", "test-landing"}
         self.denied, self.disabled = set(), set()  # Permissions and APIs.
         self.build_status, self.batch_ends_as = "SUCCESS", "DONE"
+        self.subscription, self.seeks = {"retainAckedMessages": True}, []  # A seek is noted with the count of jobs.
+        self.job_errors = []
         self.faults = []  # (pattern of "METHOD path", what to do once): a status, "lose" the reply, or a function.
         self.writes = 0
         self._generations = count(1)
@@ -95,6 +97,9 @@ class Google:
             r"POST /v1b3/projects/.+/flexTemplates:launch": self._launch,
             r"GET /v1b3/projects/.+/jobs": self._list_jobs,
             r"GET /v1b3/projects/.+/jobs/(\d+)": self._get_job,
+            r"GET /v1b3/projects/.+/jobs/\d+/messages": self._messages,
+            r"GET /v1/projects/.+/subscriptions/[^:]+": lambda *_: self.subscription,
+            r"POST /v1/(projects/.+/subscriptions/.+):seek": self._seek,
         }
         for pattern, route in routes.items():
             if match := re.fullmatch(pattern, f"{method} {path}"):
@@ -179,6 +184,14 @@ class Google:
         self.writes += 1
         return {"job": {key: self.jobs[-1][key] for key in ("id", "name")}}
 
+    def _messages(self, query, body):
+        return {"jobMessages": [{"messageText": text} for text in self.job_errors]} if self.job_errors else {}
+
+    def _seek(self, query, body, name):
+        validate(request := json.loads(body), "SeekRequest", "pubsub", "v1")
+        self.seeks.append((name, request["time"], len(self.jobs)))
+        return {}
+
     def _list_jobs(self, query, body):
         """One job a page, newest first, so that a client must follow the tokens."""
         jobs, page = self.jobs[::-1], int(dict(query).get("pageToken", 0))
@@ -200,7 +213,8 @@ class Google:
 
 
 def _summary(job):
-    return {"id": job["id"], "name": job["name"], "currentState": f"JOB_STATE_{job['state']}"}
+    state = {"currentState": f"JOB_STATE_{job['state']}", "currentStateTime": f"2026-01-01T00:00:{job['id']:0>2}Z"}
+    return {"id": job["id"], "name": job["name"], **state}
 
 
 def _crc(content):

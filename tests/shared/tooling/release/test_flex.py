@@ -16,11 +16,11 @@ from pydantic import ValidationError
 
 from shared.common import catalog, script
 from shared.common.errors import MedallionError
-from shared.tooling.imports import Usage
 from shared.tooling.release.launch import launch_of, parameters_of
 from shared.tooling.release.metadata import as_parameters, has_stream, metadata_text
 from shared.tooling.release.requirements import PINS, read_pins, requirements_text
 from shared.tooling.release.store import Releases
+from shared.tooling.repository.imports import Usage
 from tests.lab import ROOT
 from tests.shared.tooling.release.google_server import launcher_flags, validate
 

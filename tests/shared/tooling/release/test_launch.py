@@ -108,6 +108,37 @@ def test_a_draining_stream_is_neither_updated_nor_doubled(cloud, google):
     assert "is draining" in printed
 
 
+def test_only_a_stream_that_was_cut_short_has_its_subscription_rewound_before_the_next(cloud, google):
+    for ending in ("DRAINED", "CANCELLED", "DRAINED", "FAILED"):
+        assert cloud(*STREAM)[0] == 0
+        google.jobs[-1]["state"] = ending
+    assert "would deliver all that it retains" in cloud(*STREAM, "--plan")[1]
+    assert cloud(*STREAM, "--wait")[0] == cloud(*STREAM, "--timezone", "Asia/Tokyo")[0] == 0
+
+    subscription = f"projects/test-project/subscriptions/{BRONZE}"
+    assert [(name, jobs) for name, _, jobs in google.seeks] == [(subscription, 2), (subscription, 4)]
+    assert google.seeks[0][1] < "2020"  # A later time would acknowledge the backlog before it.
+
+
+def test_a_cancelled_stream_is_not_started_again_unless_its_rewind_succeeds_or_cannot_help(cloud, google):
+    cloud(*STREAM)
+    google.jobs[0]["state"], google.faults = "CANCELLED", [(":seek", 403)]
+    assert (cloud(*STREAM)[0], states(google)) == (1, ["CANCELLED"])
+
+    google.subscription = {}
+    assert "keeps no acknowledged messages" in cloud(*STREAM)[1]
+    assert (google.seeks, states(google)) == ([], ["CANCELLED", "QUEUED"])
+
+
+def test_an_environment_with_a_lake_publishes_there(cloud, google, env_file):
+    env_file.write_text(env_file.read_text().replace("landing: ", "lake: test-lake, landing: "))
+    cloud("launch", BRONZE)
+
+    given = google.jobs[0]["launch"]["parameters"]
+    assert given["publish_to"] == "gs://test-lake/tables"
+    assert given["publish_connection"] == "test-project.us.medallion-lake"
+
+
 def test_a_domain_runs_in_order_under_one_run_id_and_stops_at_a_failure(cloud, google):
     assert cloud("launch", "markets")[0] == 1  # Only bronze is deployed.
     assert google.jobs == []
@@ -122,6 +153,18 @@ def test_a_domain_runs_in_order_under_one_run_id_and_stops_at_a_failure(cloud, g
 
     google.jobs, google.batch_ends_as = [], "FAILED"
     assert (cloud("launch", "markets")[0], states(google)) == (1, ["FAILED"])
+
+
+def test_a_refused_file_holds_back_no_later_job_and_can_have_an_exit_code_of_its_own(cloud, google):
+    cloud("deploy", "bars_silver_batch")
+    google.batch_ends_as = "FAILED"
+    google.job_errors = ["Traceback...\nshared.common.errors.RefusedError: gs://b/a.csv: it has no header row."]
+    code, printed = cloud("launch", BRONZE, "bars_silver_batch")
+    assert (code, states(google), "refused a file" in printed) == (1, ["FAILED", "QUEUED"], True)
+    assert cloud("launch", BRONZE, "--wait", "--refused_exit_code", "4")[0] == 4
+
+    google.job_errors = ["MemoryError: "]
+    assert cloud("launch", BRONZE, "--wait", "--refused_exit_code", "4")[0] == 1
 
 
 @pytest.mark.parametrize(
