@@ -17,6 +17,7 @@ class Receipt:
     source: str
     content: str
     since: datetime | None = None
+    marks: tuple[str, ...] = ()
     rows: int = 0
     dead: int = 0
     fault: str = ""  # The commonest one.

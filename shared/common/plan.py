@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 
 from shared.common.contracts.shape import Shape, breaking_changes
 from shared.common.contracts.table import Table
@@ -42,6 +43,11 @@ class Plan:
     def sequence(self) -> int:
         """Of the commit that the run will make."""
         return self.base + 1
+
+    @cached_property
+    def latest(self) -> dict[str, Loaded]:
+        """Per path or request, the last of its deliveries that the table took."""
+        return {loaded.source: loaded for loaded in self.held.values()}
 
     @property
     def up_to_date(self) -> bool:

@@ -1,6 +1,7 @@
 """Files by path, on this machine or in Cloud Storage."""
 
 import glob
+import os
 import shutil
 from importlib import import_module
 from pathlib import Path
@@ -14,6 +15,9 @@ class Store(Protocol):
 
     def match(self, pattern: str) -> list[str]:
         """The files that a glob, a folder or a plain path names, sorted."""
+
+    def version(self, path: str) -> str:
+        """It changes whenever the file's content does."""
 
     def open(self, path: str) -> BinaryIO:
         """A seekable reader."""
@@ -37,6 +41,10 @@ class LocalStore:
             found = [path] if path.exists() else [Path(name).absolute() for name in matches]
         return sorted(str(file.parent.resolve() / file.name) for file in found if file.is_file())
 
+    def version(self, path: str) -> str:
+        status = Path(path).stat()
+        return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
     def open(self, path: str) -> BinaryIO:
         return Path(path).open("rb")
 
@@ -51,6 +59,15 @@ class LocalStore:
 
     def remove_folder(self, path: str) -> None:
         shutil.rmtree(path, ignore_errors=True)
+
+
+def sync(path: str | Path) -> None:
+    """Wait until a local file, or a folder's list of names, would survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def is_remote(path: str) -> bool:

@@ -13,8 +13,9 @@ from shared.common import catalog
 from shared.common.catalog import Pipeline
 from shared.common.errors import NEEDS_FILES, UsageError
 from shared.common.job import Job, new_run_id
+from shared.common.logs import configure_logging, log_outcome, logging_run
 from shared.common.outcome import Outcome
-from shared.common.report import configure_logging, log_outcome, logging_run, showing_progress
+from shared.common.progress import showing_progress
 from shared.common.settings import from_flags, parse_flags
 from shared.common.storage import store_for
 from shared.common.streaming.options import with_one_source

@@ -125,7 +125,10 @@ IN_RANGE = Rule(
 SUMMABLE = Rule(
     "out_of_bounds",
     (pl.col("high") < 1e100)
-    & ((pl.col("volume") < 6 * 10**15) | pl.col("interval").is_in(["1d", "1wk", "1mo", "3mo"])),
+    & (
+        (pl.col("volume") < 6 * 10**15)
+        | pl.any_horizontal(pl.col("interval") == i for i in ("1d", "1wk", "1mo", "3mo"))
+    ),
     "the price or volume is too large to add up",
 )
 

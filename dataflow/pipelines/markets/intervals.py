@@ -1,8 +1,10 @@
 """Yahoo's names for the length of a bar."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 
 import polars as pl
+
+from shared.common.repeats import few, per_run
 
 MINUTE = 60_000_000
 DAY = 1440 * MINUTE
@@ -25,7 +27,7 @@ def length(interval: pl.Expr) -> pl.Expr:
 
 
 def lengths(intervals: pl.Series) -> pl.Series:
-    return translate(intervals, {name: length_of(name) for name in distinct(intervals)}, pl.Int64()).alias("length")
+    return translate(intervals, length_of, pl.Int64()).alias("length")
 
 
 def canonical(interval: str) -> str:
@@ -43,12 +45,13 @@ def from_spacing(spacing: int) -> str | None:
 
 
 def distinct(values: pl.Series) -> list[str]:
-    """The distinct values of a column that comes in runs."""
-    return values.rle().struct.field("value").drop_nulls().unique().to_list()
+    return few(values).drop_nulls().unique().to_list()
 
 
-def translate(values: pl.Series, mapping: Mapping[str, object], dtype: pl.DataType) -> pl.Series:
-    """Each value's entry in a mapping that has them all."""
-    if len(set(mapping.values())) == 1 and not values.has_nulls():
-        return pl.repeat(next(iter(mapping.values())), len(values), dtype=dtype, eager=True).alias(values.name)  # type: ignore[call-overload,no-any-return]
-    return values.replace_strict(mapping, default=None, return_dtype=dtype)
+def translate(values: pl.Series, function: Callable[[str], object], dtype: pl.DataType) -> pl.Series:
+    """A function of each value, called once per distinct one. Nulls stay."""
+
+    def replaced(texts: pl.Series) -> pl.Series:
+        return texts.replace_strict({t: function(t) for t in distinct(texts)}, default=None, return_dtype=dtype)
+
+    return per_run(values, replaced)

@@ -10,6 +10,7 @@ import polars as pl
 from shared.common.contracts.columns import Column
 from shared.common.contracts.table import Rule, Table
 from shared.common.errors import MedallionError
+from shared.common.repeats import runs
 
 _BOUNDS: dict[str, tuple[str, Callable[[pl.Expr, Any], pl.Expr], str]] = {
     "gt": ("out_of_bounds", operator.gt, "must be above {}"),
@@ -18,25 +19,20 @@ _BOUNDS: dict[str, tuple[str, Callable[[pl.Expr, Any], pl.Expr], str]] = {
     "le": ("out_of_bounds", operator.le, "must be at most {}"),
     "min_length": ("bad_format", lambda value, n: value.str.len_chars() >= n, "must have at least {} characters"),
     "max_length": ("bad_format", lambda value, n: value.str.len_chars() <= n, "must have at most {} characters"),
-    "pattern": ("bad_format", lambda value, pattern: _per_run(value, pattern), "must match {}"),
+    "pattern": ("bad_format", lambda value, pattern: value.str.contains(pattern), "must match {}"),
     "choices": ("bad_format", lambda value, choices: value.is_in(list(choices)), "must be one of {}"),
 }
 
 
-def _per_run(value: pl.Expr, pattern: str) -> pl.Expr:
-    """Match once per run of equal values: patterns guard codes, which repeat."""
-    return value.rle().struct.field("value").str.contains(pattern).gather(value.rle_id())
-
-
 def _column_rules(column: Column) -> Iterator[Rule]:
-    value = pl.col(column.name)
+    value, text = pl.col(column.name), column.name if column.kind == "text" else None
     if column.required:
         yield Rule("missing_value", value.is_not_null(), f"{column.name} is empty")
     if column.kind == "double":
         yield Rule("out_of_bounds", value.is_finite(), f"{column.name} must be finite")
     for name, bound in column.bounds:
         code, holds, message = _BOUNDS[name]
-        yield Rule(code, holds(value, bound), f"{column.name} {message.format(bound)}")
+        yield Rule(code, holds(value, bound), f"{column.name} {message.format(bound)}", of_text=text)
 
 
 def rules_of(table: Table) -> list[Rule]:
@@ -47,8 +43,16 @@ def rules_of(table: Table) -> list[Rule]:
 
 def breaches(frame: pl.DataFrame, rules: Sequence[Rule]) -> list[tuple[Rule, pl.Series]]:
     """The rules that some row breaks, each with the mask of those rows."""
-    masks = frame.select(rule.holds.not_().fill_null(False).alias(str(n)) for n, rule in enumerate(rules))
+    rules = [rule for rule in rules if not _holds_on_few(frame, rule)]
+    tests = (rule.holds.not_().fill_null(False).alias(str(n)) for n, rule in enumerate(rules))
+    masks = frame.lazy().select(tests).collect()
     return [(rule, mask) for rule, mask in zip(rules, masks, strict=True) if mask.any()]
+
+
+def _holds_on_few(frame: pl.DataFrame, rule: Rule) -> bool:
+    """Codes come in runs, and one look at a run vouches for all of it."""
+    found = runs(frame[rule.of_text]) if rule.of_text else None
+    return found is not None and bool(found[0].to_frame().select(rule.holds.all()).item())
 
 
 def audit(frame: pl.DataFrame, table: Table, rules: Sequence[Rule]) -> dict[str, int]:

@@ -42,6 +42,7 @@ class Rule:
     holds: pl.Expr
     message: str
     action: Literal["warn", "reject", "fail"] | None = None
+    of_text: str | None = None  # The text column that alone decides it.
 
 
 @dataclass(frozen=True)

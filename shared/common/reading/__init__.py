@@ -1,7 +1,8 @@
-"""From a file's bytes to typed, checked rows. A row passes through the modules in this order:
+"""From a file's bytes to typed, checked rows. `load` leads, and a row passes through the others in this order:
 
-unpack (to UTF-8 CSV or JSON Lines), layout (find the header), delivery (identify and cut),
-delimited or records (to cells of text), values (to types), ingest (checks and dead letters), load (the file's verdict).
+known (was it loaded before?), delivery (identify it), unpack (to UTF-8 CSV or JSON Lines), layout (find the header),
+pieces (cut it), survey (settle what takes a whole file), delimited or records (to cells of text), values (to types)
+and ingest (checks and dead letters).
 """
 
 from shared.common.reading.layout import Layout, Strand

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from shared.common.account import Account
 from shared.common.batch import Batch
 from shared.common.contracts import ops
 from shared.common.contracts.checks import breaches, rules_of
+from shared.common.contracts.columns import Column
 from shared.common.contracts.table import ARRIVAL, DELIVERY, EXTRA, POSITION, SOURCE, Rule, Table
 from shared.common.job import Job
 from shared.common.reading.layout import Layout
@@ -27,16 +29,16 @@ _NOUNS = {"integer": "a whole number", "double": "a number", "boolean": "yes or 
 
 
 @dataclass(frozen=True)
-class Sorted:
+class Triaged:
     """Every row is in one of the three frames. Each keeps `_file`."""
 
     good: pl.DataFrame
     dead: pl.DataFrame
     filtered: pl.DataFrame
 
-    def without(self, files: Sequence[int]) -> "Sorted":
+    def without(self, files: Sequence[int]) -> "Triaged":
         frames = (self.good, self.dead, self.filtered)
-        return Sorted(*(frame.filter(~pl.col(FILE).is_in(files)) for frame in frames)) if files else self
+        return Triaged(*(frame.filter(~pl.col(FILE).is_in(files)) for frame in frames)) if files else self
 
     def as_batch(self, job: Job) -> Batch:
         """The good rows, with an account that names the staged dead letters."""
@@ -57,9 +59,20 @@ class Sorted:
         return Batch(self.good.drop(FILE), account)
 
 
+def typed_rows(
+    cells: pl.DataFrame, layout: Layout, columns: Sequence[Column], source: Source, context: Context
+) -> tuple[pl.DataFrame, Answers]:
+    """Every row, in order, as the source has prepared it and before any check."""
+    rows, answers = Cells(cells, columns, layout).typed(context)
+    if context.frames is None:  # The frame holds its deliveries whole.
+        context.frames = partial(iter, [rows])
+        context.facts = source.survey(context.frames, context) if source.survey else None
+    return source.prepare(rows, context) if source.prepare else rows, answers
+
+
 def ingest(
     cells: pl.DataFrame, origins: pl.DataFrame, layout: Layout, table: Table, source: Source, context: Context, job: Job
-) -> Sorted:
+) -> Triaged:
     """Row n of `origins` holds the `_delivery`, `_source` and `_arrival` of the cells whose `_file` is n.
 
     The rows of a delivery that ends up in `context.refusals` are all dead letters.
@@ -67,12 +80,7 @@ def ingest(
     if layout.timezone:
         context.settings = context.settings.model_copy(update={"timezone": layout.timezone})
     context.first_arrivals = context.first_arrivals or origins[ARRIVAL.name].to_list()
-    rows, answers = Cells(cells, table.columns, layout).typed(context)
-    if source.survey and context.facts is None:
-        surveyed = rows
-        context.facts = source.survey(lambda: iter([surveyed]), context)
-    if source.prepare:
-        rows = source.prepare(rows, context)
+    rows, answers = typed_rows(cells, layout, table.columns, source, context)
     skip = rows[SKIP].fill_null(False) & rows[FAULT].is_null() if SKIP in rows.schema else rows[FILE].is_null()
 
     found = breaches(rows, _checks(table, context))
@@ -83,7 +91,7 @@ def ingest(
     index = bad.arg_true()
     letters = _reasons(rows[index], [(rule, mask.gather(index)) for rule, mask in found])
     letters = letters.hstack(_for_replay(cells[index], rows[index], layout, source, context, answers))
-    return Sorted(
+    return Triaged(
         _with_origins(good, origins), _as_dead_letters(letters, origins, table, job), rows[[FILE]].filter(skip)
     )
 

@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from typing import Any
 
 import polars as pl
 
 from shared.common.account import Account, Receipt
 from shared.common.batch import Batch
-from shared.common.contracts.columns import TIMESTAMP, Column
+from shared.common.contracts.columns import TIMESTAMP
 from shared.common.contracts.table import ARRIVAL, DELIVERY, POSITION, SOURCE, Table
 from shared.common.errors import NEEDS_FILES, InputError, TransientError, UsageError
 from shared.common.job import Job
 from shared.common.plan import Plan
-from shared.common.reading.delivery import MAX_PIECE_BYTES, Delivery, Piece, inspect, read_cells
+from shared.common.reading.delivery import Delivery, inspect
 from shared.common.reading.ingest import ingest
+from shared.common.reading.known import is_known, matching
+from shared.common.reading.pieces import MAX_PIECE_BYTES, Piece, cut, read_cells
 from shared.common.reading.source import FILE, Context, Pull, Source
-from shared.common.reading.values import Cells, settle
-from shared.common.storage import store_for
+from shared.common.reading.survey import settle_whole, surveyed_rows
 from shared.common.warehouse.parts import pack
 
 Bundle = list[tuple[Delivery, Piece]]  # Several small files with one layout, or one piece of a large file.
@@ -31,6 +33,7 @@ class Loader:
     job: Job
     table: Table
     source: Source
+    _found: dict[str, dict[Any, Any]] = field(default_factory=dict)  # By delivery, what `Context.of_whole` found.
 
     def origins(self) -> list[str | Pull]:
         settings = self.job.settings
@@ -40,16 +43,13 @@ class Loader:
             return list(self.source.pulls(settings))
         if not settings.input_path:
             raise UsageError(f"{self.table.pipeline} {NEEDS_FILES}")
-        paths: set[str] = set()
-        for pattern in settings.input_path:
-            if not (matches := store_for(pattern).match(pattern)):
-                raise InputError(f"--input_path {pattern} matches no file.")
-            paths.update(matches)
-        return [*sorted(paths)]
+        return [*matching(settings.input_path)]
 
     def inspect(self, origin: str | Pull, plan: Plan) -> Delivery | Account:
         """The delivery, or the account of its refusal."""
         job = self.job
+        if isinstance(origin, str) and is_known(origin, plan, job.settings):
+            return Account(skipped=[origin])
         try:
             delivery = inspect(origin, self.table.columns, self.source, job.settings, job.staging, job.table.id)
             if len(delivery.pieces) > 1 and not self._is_held(delivery, plan):
@@ -60,7 +60,10 @@ class Loader:
         return delivery
 
     def _is_held(self, delivery: Delivery, plan: Plan) -> bool:
-        return delivery.id in plan.held and not (self.job.settings.reload or plan.afresh)
+        """A pull that returns an earlier answer again must still overrule the answers in between."""
+        if delivery.id not in plan.held or self.job.settings.reload or plan.afresh:
+            return False
+        return not delivery.is_pull or plan.latest[delivery.source].id == delivery.id
 
     def bundles(self, inspected: Iterable[Delivery | Account], plan: Plan) -> Iterator[Bundle | Account]:
         """The pieces still to load, and one account of all that needs no loading."""
@@ -85,6 +88,20 @@ class Loader:
             yield from pack(files, lambda f, b=row_bytes, s=strands: max(f[1].lines * s, int(f[1].length / b)), rows)  # type: ignore[misc]
         yield account
 
+    def context(self, deliveries: Sequence[Delivery], arrival: datetime) -> Context:
+        """For a frame of several small deliveries, or of one piece of a large one."""
+        first, settings = deliveries[0], self.job.settings
+        context = Context([delivery.source for delivery in deliveries], settings, facts=first.facts)
+        context.first_arrivals = [delivery.since or arrival for delivery in deliveries]
+        if len(first.pieces) > 1:
+
+            def frames() -> Iterator[pl.DataFrame]:
+                whole = replace(first, pieces=cut(first.pieces[0].path, first.layout, settings.frame_rows))
+                return surveyed_rows(whole, self.table.columns, self.source, context)
+
+            context.frames, context.found = frames, self._found.setdefault(first.id, {})
+        return context
+
     def load(self, bundle: Bundle, arrival: datetime) -> Iterator[Batch]:
         deliveries, pieces = zip(*bundle, strict=True)
         first = deliveries[0]
@@ -96,8 +113,7 @@ class Loader:
             else:
                 yield Batch(None, Account(refusals={first.source: str(error)}))
             return
-        context = Context([delivery.source for delivery in deliveries], self.job.settings, facts=first.facts)
-        context.first_arrivals = [delivery.since or arrival for delivery in deliveries]
+        context = self.context(deliveries, arrival)
         origins = pl.DataFrame({DELIVERY.name: [d.id for d in deliveries], SOURCE.name: context.sources})
         origins = origins.with_columns(pl.lit(arrival, TIMESTAMP).alias(ARRIVAL.name))
         rows = ingest(cells, origins, first.layout, self.table, self.source, context, self.job)
@@ -118,7 +134,7 @@ class Loader:
 
 
 def _receipt(delivery: Delivery) -> Receipt:
-    return Receipt(delivery.id, delivery.source, delivery.content, delivery.since)
+    return Receipt(delivery.id, delivery.source, delivery.content, delivery.since, delivery.marks)
 
 
 def _for_piece(delivery: Delivery, piece: Piece) -> Delivery:
@@ -126,25 +142,3 @@ def _for_piece(delivery: Delivery, piece: Piece) -> Delivery:
     if isinstance(facts := delivery.facts, pl.DataFrame) and POSITION.name in facts.schema:
         facts = facts.filter(pl.col(POSITION.name).is_between(piece.first_line, piece.first_line + piece.lines - 1))
     return replace(delivery, facts=facts, pieces=delivery.pieces[:2])
-
-
-def settle_whole(delivery: Delivery, columns: Sequence[Column], source: Source, context: Context) -> Delivery:
-    """Settle what no piece can alone: the day order, the decimal mark and the source's own survey."""
-
-    def cells(piece: Piece, wanted: Sequence[Column]) -> Cells:
-        return Cells(read_cells([piece], delivery.layout, wanted, extras=False), wanted, delivery.layout)
-
-    start = delivery.pieces[0].start(delivery.layout)
-    if cells(start, columns).votes(context.settings.decimal):  # Plain dates and numbers need no second look.
-        votes = [vote for piece in delivery.pieces for vote in cells(piece, columns).votes("comma")]
-        answers = {
-            question: given.get(0) for question, given in settle(votes, columns, delivery.layout, context).items()
-        }
-        delivery = replace(delivery, layout=delivery.layout.model_copy(update=answers))
-    if source.survey and not context.refusals:
-        wanted = [column for column in columns if column.name in source.surveys]
-        facts = source.survey(lambda: (cells(p, wanted).typed(context)[0] for p in delivery.pieces), context)
-        delivery = replace(delivery, facts=facts)
-    if context.refusals:
-        raise InputError(context.refusals[0])
-    return delivery

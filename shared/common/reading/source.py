@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import polars as pl
 
@@ -16,6 +16,7 @@ PAYLOAD = "_payload"
 FAULT = "_fault"  # The reason code of a line that could not be split into cells.
 STRAND = "_strand"
 
+T = TypeVar("T")
 Record = Mapping[str, Any]
 Frames = Callable[[], Iterator[pl.DataFrame]]
 
@@ -66,10 +67,19 @@ class Context:
     settings: Any
     streamed: bool = False
     facts: Any = None  # What `survey` returned.
+    frames: Frames | None = None  # The deliveries' rows, in the columns that the source surveys.
+    found: dict[Any, Any] = field(default_factory=dict)  # What `of_whole` has worked out.
     first_arrivals: list[datetime] = field(default_factory=list)  # Per delivery. A reload does not move it.
     # In a replay: the stored rows that match a frame of `_file` and some columns.
     siblings: Callable[[pl.DataFrame], pl.DataFrame] | None = None
     refusals: dict[int, str] = field(default_factory=dict)
+
+    def of_whole(self, find: Callable[[Frames, "Context"], T]) -> T:
+        """For `prepare`: a survey that few deliveries need, and so is made only when a frame asks for it."""
+        assert self.frames is not None
+        if find not in self.found:
+            self.found[find] = find(self.frames, self)
+        return cast(T, self.found[find])
 
     def refuse(self, file: int, cause: str) -> None:
         """Refuse one delivery whole. The cause is a sentence, and says what to do."""
@@ -82,7 +92,7 @@ class Source:
     convert: Callable[[Document], Iterable[Record] | None] | None = None
     # The layout of a CSV file, from its first rows, or None to leave it to the reader.
     header: Callable[[list[list[str]]], "Layout | None"] | None = None
-    # Facts that take a whole delivery to settle. It may go through the frames more than once.
+    # Facts that take a whole delivery to settle. It may go through the frames more than once, or stop early.
     survey: Callable[[Frames, Context], Any] | None = None
     surveys: tuple[str, ...] = ()  # The columns that `survey` reads.
     # Typed rows to typed rows, before the checks. It keeps every row, in order, and any value that a row has.

@@ -63,9 +63,9 @@ def read_stamps(text: pl.Series) -> pl.DataFrame:
 
     An epoch has an offset of zero and is marked `epoch`. What cannot be read is null.
     """
-    distinct = text.drop_nulls().unique()
-    index = text.cast(pl.Enum(distinct)).to_physical()
-    return _read_distinct(_spelled_out(distinct.str.strip_chars()))[index]
+    spellings = pl.Categories.random()
+    coded = text.cast(pl.Categorical(spellings))
+    return _read_distinct(_spelled_out(spellings.to_series().str.strip_chars()))[coded.to_physical()]
 
 
 def _spelled_out(text: pl.Series) -> pl.Series:

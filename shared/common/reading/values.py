@@ -12,6 +12,7 @@ from shared.common.contracts.table import POSITION
 from shared.common.reading import numbers, times
 from shared.common.reading.layout import Layout, match_headers
 from shared.common.reading.source import FILE, Context, unreadable, wall_clock, zoned
+from shared.common.repeats import per_run
 
 # In text, only spellings that are nobody's name or code: NA is a region and a ticker.
 EMPTY_TEXT = ["", "null", "NULL", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N", "<NA>"]
@@ -155,7 +156,7 @@ class Cells:
         again = (comma | values.is_null()).arg_true() if comma.any() else self._unread(column.name, values)
         if len(again):
             values = values.scatter(again, numbers.read_written(text.gather(again), comma.gather(again), column))
-        return (values.fill_nan(None) if column.kind == "double" else values), []
+        return (values.fill_nan(None) if column.kind == "double" and values.is_nan().any() else values), []
 
 
 def settle(votes: Iterable[pl.DataFrame], columns: Sequence[Column], layout: Layout, context: Context) -> Answers:
@@ -184,11 +185,16 @@ def settle(votes: Iterable[pl.DataFrame], columns: Sequence[Column], layout: Lay
 
 
 def _read_text(text: pl.Series, column: Column, comma: pl.Series) -> pl.Series:
+    cleaned = per_run(text, lambda cells: _tidied(cells, column))
+    if column.identifier and len(marked := cleaned.str.contains(r"^\d+[., ][\d., ]+$").arg_true()):
+        cleaned = cleaned.scatter(marked, numbers.read_identifier(cleaned.gather(marked), comma.gather(marked)))
+    return cleaned
+
+
+def _tidied(text: pl.Series, column: Column) -> pl.Series:
     cleaned = text.str.strip_chars()
     if cleaned.str.contains(r"[^\x00-\x7f]").any():  # Text that looks the same must group together.
         cleaned = cleaned.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
-    if column.identifier and len(marked := cleaned.str.contains(r"^\d+[., ][\d., ]+$").arg_true()):
-        cleaned = cleaned.scatter(marked, numbers.read_identifier(cleaned.gather(marked), comma.gather(marked)))
     empty = cleaned.is_in([*EMPTY_TEXT, "NA", "None"] if column.identifier and not column.required else EMPTY_TEXT)
     return cleaned.scatter(empty.arg_true(), None) if empty.any() else cleaned
 

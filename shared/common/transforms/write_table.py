@@ -51,7 +51,7 @@ class WriteTable(Transform):
             progress.debug("%d rows", account.written)
             yield account
 
-        staged = gather(batches | "Stage" >> step(job, stage, plans, ahead=1), "Staged")
+        staged = gather(batches | "Stage" >> step(job, stage, plans, ahead=2), "Staged")
         reconciled = staged | "Reconcile" >> step(job, lambda accounts, plan: [writer.reconcile(accounts, plan)], plans)
         totals = reconciled | "Total" >> flat_map(lambda pair: [pair[0]])
         tasks = spread(reconciled | "Rewrites" >> flat_map(lambda pair: [[None, *pair[1]]]), "Spread rewrites")

@@ -35,6 +35,7 @@ class Loaded(BaseModel, frozen=True):
     rows: int = 0
     dead: int = 0
     since: datetime | None = None  # When its content first came. A reload does not move it.
+    marks: tuple[str, ...] = ()  # By which a later run knows the file again.
 
 
 class Entry(BaseModel, frozen=True):
@@ -116,6 +117,9 @@ class Warehouse(Protocol):
 
     def read(self, table: str, part: Part, columns: Sequence[str] | None, within: Region = EVERYTHING) -> pl.DataFrame:
         """The part's rows in the region. Columns that it was stored without may be left out."""
+
+    def stage(self, frame: pl.DataFrame, table: Table, folder: str) -> Part:
+        """Write rows, in the table's schema, as a file that a commit can add."""
 
     def commit(self, change: Change) -> None:
         """Apply the change and its riders exactly once, or raise and apply nothing.

@@ -3,13 +3,16 @@
 import io
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 from uuid import uuid4
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from shared.common.contracts.table import Table
+from shared.common.repeats import runs
 from shared.common.storage import is_remote, store_for
 from shared.common.warehouse.interface import Part
 from shared.common.warehouse.region import EVERYTHING, Region, bounds_of
@@ -20,24 +23,46 @@ TIER = 8
 T = TypeVar("T")
 
 
-def write_part(frame: pl.DataFrame, folder: str, indexed: Iterable[str] = ()) -> Part:
+def write_part(frame: pl.DataFrame, folder: str, indexed: Iterable[str] = (), required: Collection[str] = ()) -> Part:
     """Stage a frame under a fresh name, so that a retry never touches what another attempt wrote."""
     path = f"{folder}/{uuid4().hex}.parquet"
-    bounds, types = bounds_of(frame, indexed), frame.schema.items()
+    bounds, columns = bounds_of(frame, indexed), [_as_arrow(values) for values in frame]
+    fields = (pa.field(name, c.type, name not in required) for name, c in zip(frame.columns, columns, strict=True))
+    types = frame.schema.items()
+    # BigQuery loads remote parts, and does not say that it reads this encoding.
+    packed = [name for name, dtype in types if dtype == pl.Int64 and not is_remote(path)]
     with store_for(path).create(path) as file:
         pq.write_table(
-            frame.to_arrow(compat_level=pl.CompatLevel.newest()),
-            file,
+            pa.table(columns, schema=pa.schema(fields)),
+            file if is_remote(path) else path,  # Arrow's own file takes no copy, and no interpreter lock.
             row_group_size=ROW_GROUP_ROWS,
-            # Doubles shrink by a quarter at best, and compressing them would double the time to write and read.
-            compression={name: "none" if dtype.is_float() else "snappy" for name, dtype in types},
-            use_dictionary=[name for name, dtype in types if not (dtype.is_float() or dtype.is_integer())],
-            write_statistics=list(bounds),
+            max_rows_per_page=ROW_GROUP_ROWS,
             write_batch_size=ROW_GROUP_ROWS,
+            # Doubles shrink by a quarter at best, and compressing them would double the time to write and read.
+            compression={name: "none" if dtype.is_float() or name in packed else "snappy" for name, dtype in types},
+            column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
+            use_dictionary=[name for name, dtype in types if dtype == pl.String or dtype.is_decimal()],
+            write_statistics=list(bounds),
             store_schema=False,
         )
-        size = file.tell()
+        size = file.seek(0, io.SEEK_END) if not is_remote(path) else file.tell()
     return Part(path, frame.height, size, bounds)
+
+
+def write_rows(frame: pl.DataFrame, table: Table, folder: str) -> Part:
+    """Stage a table's rows, with the statistics that its contract asks for."""
+    return write_part(frame, folder, table.indexed, {column.name for column in table.columns if column.required})
+
+
+def _as_arrow(values: pl.Series) -> pa.Array | pa.ChunkedArray:
+    """Text in runs comes as a dictionary, which spares the writer a look-up per row."""
+    if values.dtype == pl.String and not values.has_nulls() and (found := runs(values)):
+        coded = found[0].to_arrow().dictionary_encode()
+        if coded.dictionary.nbytes < ROW_GROUP_ROWS:  # Each row group stores all of it.
+            return pa.DictionaryArray.from_arrays(
+                coded.indices.to_numpy().repeat(found[1]), coded.dictionary, safe=False
+            )
+    return values.to_frame().to_arrow(compat_level=pl.CompatLevel.newest())[0]
 
 
 def read_part(part: Part, columns: Sequence[str] | None = None, within: Region = EVERYTHING) -> pl.DataFrame:

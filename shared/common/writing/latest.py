@@ -23,9 +23,13 @@ def losers(frame: pl.DataFrame, key: Sequence[str], order: Order = ()) -> pl.Ser
     if not len(index := repeated(frame, key)):
         return index
     ranks = [*order, *(name for name in (*ARRIVAL_ORDER, COMMIT.name) if name in frame.schema), "_row"]
-    rivals = frame[index].with_columns(_row=index).sort(ranks)
+    rivals = frame.filter(_marked(frame, index)).with_columns(_row=index).sort(ranks)
     return rivals.filter(~pl.struct(key).is_last_distinct())["_row"]
 
 
 def without(frame: pl.DataFrame, index: pl.Series) -> pl.DataFrame:
-    return frame.filter(pl.repeat(True, frame.height, eager=True).scatter(index, False)) if len(index) else frame
+    return frame.filter(~_marked(frame, index)) if len(index) else frame
+
+
+def _marked(frame: pl.DataFrame, index: pl.Series) -> pl.Series:
+    return pl.repeat(False, frame.height, eager=True).scatter(index, True)

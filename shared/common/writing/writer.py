@@ -17,7 +17,7 @@ from shared.common.job import Job
 from shared.common.plan import Plan
 from shared.common.settings import Mode
 from shared.common.warehouse.interface import Part
-from shared.common.warehouse.parts import conform, crowded, pack, write_part
+from shared.common.warehouse.parts import conform, crowded, pack
 from shared.common.warehouse.region import EVERYTHING, Bounds, Region
 from shared.common.writing.latest import Order, losers, without
 from shared.common.writing.upgrade import upgrade
@@ -70,7 +70,7 @@ class Writer:
             if plan.head and plan.head.newest and not again and table.layer != "gold" and in_batch:
                 account.late = int((days < plan.head.newest).sum())
         account.written = frame.height
-        account.add = [write_part(frame, self.job.staging, table.indexed)]
+        account.add = [self.job.warehouse.stage(frame, table, self.job.staging)]
         account.changed = [] if plan.afresh else [Region.of(frame, table.tracked)]
         return batch.account + account
 
@@ -79,8 +79,9 @@ class Writer:
         total = _without_refused(list(accounts))
         total.withdrawn |= self._replaced_deliveries(total, plan)
         self._check_scope(total, plan)
-        if self.mode == "truncate" and plan.head:
+        if self.mode == "truncate":
             self._check_truncate(total, plan)
+            total.receipts = [replace(receipt, marks=()) for receipt in total.receipts]  # It passes over no file.
         recomputed = EVERYTHING in total.scopes and self.job.settings.write_disposition != "append"
         whole = plan.afresh or recomputed or (self.mode == "truncate" and not plan.inputs)
         quiet = not (whole or total.add or total.withdrawn or total.scopes or plan.reshaped)
@@ -107,6 +108,8 @@ class Writer:
 
     def _check_truncate(self, total: Account, plan: Plan) -> None:
         """The stored rows go only once all of the input that replaces them has been read."""
+        if plan.head is None:
+            return
         if causes := "".join(f"{source}: {cause}\n" for source, cause in sorted(total.refusals.items())):
             kind = TransientError if total.transient else InputError
             raise kind(f"{causes}A truncate needs all of its input, so nothing was written.")
@@ -196,7 +199,7 @@ class Writer:
                 left = pl.concat([left, beaten.filter(is_stored)])
             account.written = -account.duplicates - account.filtered
             account.changed = [Region.of(left, table.tracked)] if left.height else []
-            account.add = [write_part(frame, self.job.staging, table.indexed)] if frame.height else []
+            account.add = [self.job.warehouse.stage(frame, table, self.job.staging)] if frame.height else []
         return replace(batch.account, read=0) + account
 
     def _going(self, total: Account) -> pl.Expr:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
@@ -14,10 +15,13 @@ from shared.common import catalog
 from shared.common.contracts.table import EXTRA, POSITION
 from shared.common.errors import InputError, MedallionError, TransientError, UsageError
 from shared.common.job import Job
-from shared.common.reading.delivery import Delivery, inspect, read_cells
-from shared.common.reading.load import settle_whole
+from shared.common.reading.delivery import inspect
+from shared.common.reading.ingest import typed_rows
+from shared.common.reading.layout import Layout
+from shared.common.reading.load import Loader
+from shared.common.reading.pieces import Piece, read_cells
 from shared.common.reading.source import FAULT, PAYLOAD, SKIP, STRAND, Context, Source, unreadable
-from shared.common.reading.values import Cells
+from shared.common.reading.survey import settle_whole
 from shared.common.runner import Build, beam_options, graph
 from shared.common.settings import from_flags
 from shared.common.streaming.decode import VERSION_ATTRIBUTE
@@ -59,21 +63,19 @@ class Feeder:
                 delivery = settle_whole(
                     delivery, self.job.table.columns, self.source, Context([path], self.job.settings)
                 )
-            frames: Iterable[pl.DataFrame] = (self._lines(replace(delivery, pieces=(p,))) for p in delivery.pieces)
+            loader = Loader(self.job, self.job.table, self.source)
+            context = partial(loader.context, [delivery], self.job.started_at)
+            frames: Iterable[pl.DataFrame] = (self._lines(p, delivery.layout, context()) for p in delivery.pieces)
             if self.source.together and delivery.pieces:
                 frames = [pl.concat(frames).group_by("key", maintain_order=True).agg(pl.col("data").str.join("\n"))]
             for frame in frames:
                 yield from map(Outgoing._make, frame.select(pl.col("data").cast(pl.Binary), "key").iter_rows())
 
-    def _lines(self, piece: Delivery) -> pl.DataFrame:
+    def _lines(self, piece: Piece, layout: Layout, context: Context) -> pl.DataFrame:
         """Each row as JSON in the contract's names, with all that the file and the options settle filled in."""
         table, source = self.job.table, self.source
-        context = Context([piece.source], self.job.settings, facts=piece.facts, first_arrivals=[self.job.started_at])
-        cells = read_cells(piece.pieces, piece.layout, table.columns).sort(POSITION.name, STRAND)
-        typed, _ = Cells(cells, table.columns, piece.layout).typed(context)
-        if source.survey and context.facts is None:
-            context.facts = source.survey(lambda: iter([typed]), context)
-        rows = source.prepare(typed, context) if source.prepare else typed
+        cells = read_cells([piece], layout, table.columns).sort(POSITION.name, STRAND)
+        rows, _ = typed_rows(cells, layout, table.columns, source, context)
         if context.refusals:
             raise InputError(context.refusals[0])
         names = [column.name for column in table.columns]

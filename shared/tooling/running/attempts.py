@@ -13,11 +13,13 @@ from datetime import UTC, datetime
 from functools import partial
 from itertools import count
 
+from shared.common.account import Account
 from shared.common.catalog import Pipeline
 from shared.common.errors import TIMED_OUT, MedallionError, TransientError, UsageError, explain
 from shared.common.job import Job
 from shared.common.outcome import Outcome
 from shared.common.plan import make_plan
+from shared.common.reading.known import all_known
 from shared.tooling.running import inputs
 from shared.tooling.running.injection import injected
 from shared.tooling.running.policy import Policy
@@ -107,8 +109,7 @@ class Turn:
                 from shared.tooling.running.remote import run_remotely
 
                 return run_remotely(self.pipeline.load(), job, self.beam_args)
-            if job.table.inputs and make_plan(job).up_to_date:  # That takes no graph, nor Beam's import.
-                outcome = Outcome.of(job)
+            if outcome := _without_a_graph(job):
                 outcome.record(job)
                 return outcome
             from shared.common.runner import beam_options, execute
@@ -116,6 +117,14 @@ class Turn:
             return execute(self.pipeline.load(), job, beam_options(self.beam_args))
         except Exception as error:
             return failure(job, error)
+
+
+def _without_a_graph(job: Job) -> Outcome | None:
+    """The outcome of a run that has nothing to do. It starts no pipeline, and does not import Beam."""
+    if job.table.inputs:
+        return Outcome.of(job) if make_plan(job).up_to_date else None
+    paths = all_known(job, make_plan(job)) if job.settings.input_path and not job.feed else []
+    return Outcome.of(job, Account(skipped=paths)) if paths else None
 
 
 def _seconds_to(moment: datetime) -> float:

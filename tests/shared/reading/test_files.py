@@ -16,7 +16,7 @@ import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from shared.common.reading import Source, delivery, unpack
+from shared.common.reading import Source, pieces, unpack
 from tests.reader import read
 from tests.shared.tables import SALES
 
@@ -204,7 +204,7 @@ def test_a_header_with_no_rows_is_an_empty_success(lab):
 
 
 def test_a_line_past_the_limit_is_refused(lab, monkeypatch):
-    monkeypatch.setattr(delivery, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(pieces, "MAX_LINE_BYTES", 1 << 20)
     assert "line 2 is longer than 1 MB" in sales(lab, f"{HEADER}\n{'x' * (5 << 20)}\n", frame_rows=1).refusal
 
 

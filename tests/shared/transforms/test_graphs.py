@@ -10,7 +10,7 @@ import pytest
 
 from shared.common import Aggregate, KeepLatest, MapFrames, ReadChanges, ReadDeliveries, ReadGroups, WriteTable
 from shared.common.contracts import Row, Rule, Table, column
-from shared.common.reading import delivery
+from shared.common.reading import pieces
 from shared.common.transforms import shards
 from shared.common.writing.writer import Writer
 from tests.shared.tables import SALES, Sale
@@ -135,14 +135,14 @@ def test_a_mostly_bad_file_leaves_nothing_and_its_neighbour_loads(lab, frame_row
 
 @pytest.mark.parametrize("change", [lambda path: path.write_text(HEADER + sale(7)), lambda path: path.unlink()])
 def test_a_file_that_changes_or_vanishes_while_it_is_read_is_refused(lab, monkeypatch, change):
-    path, read = lab.file("a.csv", HEADER + sale(1)), delivery.Piece.read
+    path, read = lab.file("a.csv", HEADER + sale(1)), pieces.Piece.read
 
     def read_late(piece):
         if path.exists():
             change(path)
         return read(piece)
 
-    monkeypatch.setattr(delivery.Piece, "read", read_late)
+    monkeypatch.setattr(pieces.Piece, "read", read_late)
     outcome = lab.execute(SALES, bronze, path, lab.file("b.csv", HEADER + sale(2)))
     assert (list(outcome.refusals), lab.rows(SALES)["sale_id"].to_list()) == ([str(path)], ["2"])
 

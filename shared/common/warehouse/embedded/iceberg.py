@@ -23,6 +23,7 @@ from sqlalchemy import URL
 
 from shared.common.contracts.columns import Column, Kind
 from shared.common.warehouse.embedded.listing import SEQUENCE
+from shared.common.warehouse.embedded.synced import SyncedIO
 from shared.common.warehouse.interface import Part
 
 KEPT_SNAPSHOTS = 4
@@ -44,7 +45,7 @@ _TYPES: dict[Kind, types.PrimitiveType] = {
 
 def open_catalog(root: Path, file: str = "catalog.db") -> SqlCatalog:
     uri = URL.create("sqlite", database=str(root / file)).render_as_string()
-    io = {"py-io-impl": "pyiceberg.io.pyarrow.PyArrowFileIO"}
+    io = {"py-io-impl": f"{SyncedIO.__module__}.{SyncedIO.__name__}"}
     return SqlCatalog("medallion", uri=uri, warehouse=str(root), **io)
 
 

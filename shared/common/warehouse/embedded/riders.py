@@ -9,6 +9,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from shared.common.contracts import ops
+from shared.common.storage import sync
 from shared.common.warehouse.interface import Part, Rider
 from shared.common.warehouse.parts import crowded, pack, read_part, write_part
 from shared.common.warehouse.region import Region
@@ -42,7 +43,9 @@ class Pending(BaseModel):
         ]
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "draft").write_text(cls(table=table, sequence=sequence, riders=waiting).model_dump_json(), "utf-8")
+        sync(folder / "draft")
         (folder / "draft").replace(folder / NOTE)
+        sync(folder)
 
     def unpark(self, folder: Path) -> list[Rider]:
         def located(parts: Sequence[Part]) -> list[Part]:
@@ -65,6 +68,8 @@ def adopt(part: Part, folder: Path) -> Part:
         path.hardlink_to(part.path)
     except OSError:  # Some file systems have no links.
         shutil.copyfile(part.path, path)
+    sync(path)
+    sync(folder)
     return replace(part, path=str(path))
 
 

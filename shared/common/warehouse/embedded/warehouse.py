@@ -17,10 +17,11 @@ from filelock import FileLock
 
 from shared.common.contracts.table import Table
 from shared.common.errors import ConflictError, UsageError
+from shared.common.storage import sync
 from shared.common.warehouse.embedded import listing, riders
 from shared.common.warehouse.embedded.log import CommitLog
 from shared.common.warehouse.interface import Change, Entry, Leftover, Part, Rider
-from shared.common.warehouse.parts import read_part
+from shared.common.warehouse.parts import read_part, write_rows
 from shared.common.warehouse.region import EVERYTHING, Region
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class EmbeddedWarehouse:
             if part in self.parts(table):
                 raise
             raise _moved(table) from None
+
+    def stage(self, frame: pl.DataFrame, table: Table, folder: str) -> Part:
+        part = write_rows(frame, table, folder)
+        sync(part.path)  # Now, beside other work, so that the commit need not wait for the disk.
+        return part
 
     def commit(self, change: Change) -> None:
         table, entry = change.table, change.entry

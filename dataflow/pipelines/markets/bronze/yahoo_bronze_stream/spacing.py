@@ -11,6 +11,8 @@ from dataflow.pipelines.markets.intervals import DAY, MINUTE, from_spacing
 from shared.common.reading import FILE
 
 MINUTE_BITS = 28  # Enough for the years 1715 to 2225.
+STEADY_GAPS = 1000
+STEADY_SHARE = 0.75  # Weekends leave daily bars at 0.78.
 SORTED_AT_ONCE = 2_000_000  # A larger file is counted in stretches, which loses one gap per symbol in each.
 
 
@@ -47,6 +49,12 @@ class Spacing:
             for pair, count in zip(*np.unique(files_and_gaps, return_counts=True), strict=True):
                 file, minutes = divmod(int(pair), 2**MINUTE_BITS)
                 self._gaps[file][minutes * MINUTE] += int(count)
+
+    def is_steady(self, file: int) -> bool:
+        """Whether enough gaps agree to speak for the rest of the file."""
+        self._count()
+        counts = self._gaps[file].values()
+        return max(counts, default=0) >= max(STEADY_GAPS, sum(counts) * STEADY_SHARE)
 
     def interval(self, file: int, all_dates: bool) -> str | None:
         """None where the spacing does not settle it. `all_dates` says that every stamp is a date or a midnight."""

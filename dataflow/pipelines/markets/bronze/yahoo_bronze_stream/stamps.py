@@ -1,8 +1,7 @@
 """Settles what a file leaves unsaid: each bar's symbol, its interval, and the instant that its stamp means."""
 
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import PurePath
 
 import polars as pl
@@ -10,11 +9,12 @@ import polars as pl
 from dataflow.pipelines.markets.bronze.yahoo_bronze_stream.spacing import Spacing
 from dataflow.pipelines.markets.contracts import TICKER, YahooSettings
 from dataflow.pipelines.markets.exchanges import Exchange
-from dataflow.pipelines.markets.intervals import DAY, MINUTE, canonical, distinct, lengths, translate
+from dataflow.pipelines.markets.intervals import DAY, MINUTE, canonical, lengths, translate
 from dataflow.pipelines.markets.sessions import per_exchange, sessions
 from shared.common.contracts.columns import TIMESTAMP
 from shared.common.reading import FILE, SKIP, Context, is_empty, wall_clock, zoned
 from shared.common.reading.source import PAYLOAD, Frames, unreadable
+from shared.common.repeats import few, per_run
 
 TIME, WALL = pl.col("bar_time"), wall_clock("bar_time")
 SURVEYED = ("symbol", "interval", "bar_time", "exchange_zone", "session_open", "session_close")
@@ -22,13 +22,8 @@ _MICROS = TIME.to_physical()
 _IS_TICK = _MICROS % MINUTE != 0
 _EXTENSIONS = r"(\.(csv|tsv|txt|json|jsonl|ndjson|parquet|xlsx?|gz|zip))*$"
 _TICKER_ROW = r'^"?(?:Ticker)?(?:[,;|"\s]+[A-Z0-9^][A-Z0-9.=^&-]*){5,}[,;|"\s]*$'
+HEAD_LINES = 50_000
 _ROW = [FILE, "_position", "symbol"]
-
-
-@dataclass(frozen=True)
-class Facts:
-    intervals: dict[int, str]  # By file, for the bars that state none.
-    ticks: pl.DataFrame | None  # Each live tick's `_start`, and whether its file holds that bar.
 
 
 def fallback_symbol(source: str, settings: YahooSettings) -> str | None:
@@ -53,8 +48,7 @@ def _identified(bars: pl.DataFrame, context: Context) -> pl.DataFrame:
             if symbols[file] is None:
                 context.refuse(file, "neither its columns nor its name give a symbol. Add --symbols SYMBOL.")
         bars = bars.with_columns(bars["symbol"].fill_null(pl.Series(symbols, dtype=pl.String).gather(bars[FILE])))
-    if any(symbol != symbol.upper() for symbol in distinct(bars["symbol"])):
-        bars = bars.with_columns(pl.col("symbol").str.to_uppercase())
+    bars = bars.with_columns(per_run(bars["symbol"], lambda symbols: symbols.str.to_uppercase()))
     if (
         "timezone" in context.settings.model_fields_set
         or bars.select((zoned("bar_time") | WALL.is_null()).all()).item()
@@ -81,34 +75,56 @@ def _local_clock(bars: pl.DataFrame) -> pl.Series:
     return per_exchange(bars, clock)["bar_time"]
 
 
-def survey(frames: Frames, context: Context) -> Facts:
-    """Each file's interval, from the commonest spacing of a symbol's times, and the fate of its live ticks."""
-    given = context.settings.interval or ("1m" if context.streamed else None)
-    spacing, ticks = Spacing(len(context.sources)), []
-    dated: dict[int, bool] = {}
-    for frame in frames():
-        bars = _identified(frame.select(*SURVEYED, FILE, "_position", WALL, zoned("bar_time")), context)
-        if (is_tick := bars.select(_IS_TICK).to_series()).any():
-            ticks.append(bars.filter(is_tick))
-        if given is None and bars["interval"].has_nulls():
-            unstated = bars.filter(pl.col("interval").is_null())
+def survey(frames: Frames, context: Context) -> dict[int, str]:
+    """Per file, the interval of the bars that state none. Most files settle it within their first lines."""
+    if given := context.settings.interval or ("1m" if context.streamed else None):
+        return dict.fromkeys(range(len(context.sources)), canonical(given))
+    spacing, dated = _measure(_head(frames()), context)
+    steady = _intervals(spacing, {file: only for file, only in dated.items() if spacing.is_steady(file)}, context)
+    if unsteady := list(dated.keys() - steady.keys()):
+        rest = (frame.filter(pl.col(FILE).is_in(unsteady)) for frame in frames())
+        return steady | _intervals(*_measure(rest, context), context)
+    return steady
+
+
+def _survey_all(frames: Frames, context: Context) -> dict[int, str]:
+    return _intervals(*_measure(frames(), context), context)
+
+
+def _head(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    for frame in frames:
+        yield (head := frame.filter(pl.col("_position") <= HEAD_LINES))
+        if head.height < frame.height:
+            return
+
+
+def _measure(frames: Iterable[pl.DataFrame], context: Context) -> tuple[Spacing, dict[int, bool]]:
+    """The gaps between the bars that state no interval, and per file whether those bars all have only dates."""
+    spacing, dated = Spacing(len(context.sources)), dict[int, bool]()
+    for frame in frames:
+        if frame["interval"].has_nulls():
+            unstated = _for_survey(frame, context).filter(pl.col("interval").is_null())
             spacing.add(unstated)
-            for file, all_dates in _all_dates(unstated).items():
-                dated[file] = dated.get(file, True) and all_dates
-    intervals = dict.fromkeys(range(len(context.sources)), canonical(given)) if given else {}
-    for file, all_dates in dated.items():
-        if interval := spacing.interval(file, all_dates):
-            intervals[file] = interval
-        else:
-            context.refuse(file, "its bars' spacing does not settle their interval. Add --interval, such as 1m or 1d.")
-    return Facts(intervals, _settle_ticks(pl.concat(ticks), frames, intervals, context) if ticks else None)
+            dated |= {file: dated.get(file, True) and only for file, only in _all_dates(unstated).items()}
+    return spacing, dated
+
+
+def _for_survey(frame: pl.DataFrame, context: Context) -> pl.DataFrame:
+    return _identified(frame.select(*SURVEYED, FILE, "_position", WALL, zoned("bar_time")), context)
+
+
+def _intervals(spacing: Spacing, dated: dict[int, bool], context: Context) -> dict[int, str]:
+    found = {file: spacing.interval(file, all_dates) for file, all_dates in dated.items()}
+    for file in (file for file, interval in found.items() if not interval):
+        context.refuse(file, "its bars' spacing does not settle their interval. Add --interval, such as 1m or 1d.")
+    return {file: interval for file, interval in found.items() if interval}
 
 
 def _all_dates(bars: pl.DataFrame) -> dict[int, bool]:
     """Per file that has times, whether each is a date or a midnight."""
     # Every zone's midnight is on a quarter hour, which settles most intraday files at little cost.
     quarters = (_MICROS % (15 * MINUTE)).max().alias("off")
-    offsets = bars.group_by(FILE).agg(quarters).drop_nulls()
+    offsets = bars.lazy().group_by(FILE).agg(quarters).drop_nulls().collect()
     found = dict.fromkeys(offsets[FILE], False)
     if len(candidates := offsets.filter(off=0)[FILE]):
         bars = bars.filter(pl.col(FILE).is_in(candidates.implode()), TIME.is_not_null())
@@ -117,31 +133,31 @@ def _all_dates(bars: pl.DataFrame) -> dict[int, bool]:
     return found
 
 
-def _with_intervals(bars: pl.DataFrame, intervals: dict[int, str], context: Context) -> pl.DataFrame:
-    stated = bars["interval"]
-    if stated.null_count() < len(stated):
-        stated = translate(stated, {name: canonical(name) for name in distinct(stated)}, pl.String())
+def _with_intervals(bars: pl.DataFrame, context: Context) -> pl.DataFrame:
+    stated = translate(bars["interval"], canonical, pl.String())
     if stated.has_nulls():
-        by_file = pl.Series([intervals.get(n) for n in range(len(context.sources))], dtype=pl.String)
-        stated = (
-            stated.fill_null(by_file[0])
-            if by_file.n_unique() == 1 and by_file[0]
-            else stated.fill_null(by_file.gather(bars[FILE]))
-        )
+        intervals = context.facts
+        if set(few(bars[FILE].filter(stated.is_null() & bars["bar_time"].is_not_null())).unique()) - set(intervals):
+            intervals = context.of_whole(_survey_all) | intervals  # Its first lines all state theirs.
+        by_file = pl.Series("interval", [intervals.get(n) for n in range(len(context.sources))], dtype=pl.String)
+        worked_out = by_file.gather(bars[FILE])
+        stated = worked_out if stated.null_count() == len(stated) else stated.fill_null(worked_out)
     return bars.with_columns(stated, lengths(stated))
 
 
-def _settle_ticks(
-    ticks: pl.DataFrame, frames: Frames, intervals: dict[int, str], context: Context
-) -> pl.DataFrame | None:
-    """A tick falls in a bar on the grid of the bar before it, or, where the session has none yet, of the session."""
-    ticks = _with_intervals(ticks, intervals, context).filter(pl.col("length") < DAY)
+def _settle_ticks(frames: Frames, context: Context) -> pl.DataFrame | None:
+    """Each live tick's `_start`, and whether its file holds that bar.
+
+    A tick falls in a bar on the grid of the bar before it, or, where the session has none yet, of the session.
+    """
+    ticks = pl.concat(_for_survey(frame, context).filter(_IS_TICK) for frame in frames())
+    ticks = _with_intervals(ticks, context).filter(pl.col("length") < DAY)
     if ticks.is_empty():
         return None
     series = [FILE, "symbol", "interval"]
     ticks = ticks.with_columns(sessions(ticks), _before=pl.lit(None, TIMESTAMP)).sort("bar_time")
     for frame in frames():
-        bars = _with_intervals(_identified(frame, context), intervals, context)
+        bars = _with_intervals(_for_survey(frame, context), context)
         bars = bars.filter(~_IS_TICK).select(*series, _bar=TIME).sort("_bar")
         ticks = ticks.join_asof(bars, left_on="bar_time", right_on="_bar", by=series, check_sortedness=False)
         ticks = ticks.with_columns(_before=pl.max_horizontal("_before", "_bar")).drop("_bar")
@@ -161,12 +177,11 @@ def _refuse_other_tickers(bars: pl.DataFrame, context: Context) -> None:
 
 
 def prepare(bars: pl.DataFrame, context: Context) -> pl.DataFrame:
-    facts: Facts = context.facts
     _refuse_other_tickers(bars, context)
-    bars = _with_intervals(_identified(bars, context), facts.intervals, context)
+    bars = _with_intervals(_identified(bars, context), context)
     skip = pl.all_horizontal(map(is_empty, ("open", "high", "low", "close")))
-    if facts.ticks is not None:
-        bars = bars.join(facts.ticks, on=_ROW, how="left", maintain_order="left", nulls_equal=True)
+    if bars.select(_IS_TICK.any()).item() and (ticks := context.of_whole(_settle_ticks)) is not None:
+        bars = bars.join(ticks, on=_ROW, how="left", maintain_order="left", nulls_equal=True)
         bars, skip = bars.with_columns(bar_time=pl.coalesce("_start", TIME)), skip | pl.col("_held").fill_null(False)
     if (bars["length"] >= DAY).any():
         # A daily bar keeps the date that its file shows. Midnight UTC makes that one key, however it was stamped.

@@ -15,9 +15,8 @@ COUNTS = pl.col("regular_hours") & ((INTERVAL == "1d") | INTERVAL.str.ends_with(
 
 def daily_bars(bars: pl.DataFrame) -> pl.DataFrame:
     time, length = pl.col("bar_time").to_physical(), pl.col("length")
-    candles = bars.group_by(*DAILY_BARS.key, "interval").agg(
-        **CANDLE, first=time.min(), last=time.max(), closes=pl.col("session_close").to_physical().max()
-    )
+    extent = {"first": time.min(), "last": time.max(), "closes": pl.col("session_close").to_physical().max()}
+    candles = bars.lazy().group_by(*DAILY_BARS.key, "interval").agg(**CANDLE, **extent).collect()
     span = pl.min_horizontal(pl.col("last") + length, "closes") - pl.col("first")
     ranked = candles.with_columns(lengths(candles["interval"])).sort(INTERVAL == "1d", span, -length)
     return ranked.unique(DAILY_BARS.key, keep="last").sort("trade_date", "symbol")
