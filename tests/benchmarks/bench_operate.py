@@ -1,6 +1,7 @@
 """Each command and console page that opens a warehouse: on every domain's sample, and after a long history."""
 
 import argparse
+import logging
 import os
 import shlex
 import shutil
@@ -112,6 +113,7 @@ def time_page(name, view):
     for box in page.selectbox:
         if wanted := {"markets", "markets_silver.bars"} & set(box.options):
             box.select(*wanted)
+    page.run()  # The first drawing also imports what it needs.
     st.cache_data.clear()
     began = time.perf_counter()
     if faults := [*page.run().exception]:
@@ -136,6 +138,7 @@ def main():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--keep", type=Path, help="A folder to leave the large warehouse in.")
     args = parser.parse_args()
+    logging.disable(logging.WARNING)  # Streamlit warns at each page that it has no server.
     with tempfile.TemporaryDirectory() as name:
         small, large = Path(name, "small"), Path(name, "large")
         fill(small)
