@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-_ALWAYS = ("shared", "templates", "environments", "pyproject.toml", ".gitignore", "dataflow/pipelines/__init__.py")
+_ALWAYS = (
+    "shared",
+    "templates",
+    "environments",
+    "flows",
+    "pyproject.toml",
+    ".gitignore",
+    "dataflow/pipelines/__init__.py",
+)
 _GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",

@@ -8,17 +8,13 @@ from pathlib import Path
 from shared.common import catalog
 from shared.common.errors import exit_on_error
 from shared.common.job import Job
-from shared.common.report import (
-    configure_logging,
-    log_outcome,
-    logging_run,
-    print_summary,
-    print_table,
-    showing_progress,
-)
+from shared.common.logs import configure_logging, log_outcome, logging_run
+from shared.common.progress import showing_progress
+from shared.common.report import print_summary
 from shared.common.runner import Build, beam_options, execute, is_local, submit
 from shared.common.settings import describe_flags, from_flags, parse_flags
 from shared.common.streaming.options import with_one_source
+from shared.common.text import print_table
 
 
 def run(build: Build, argv: Sequence[str] | None = None) -> None:

@@ -14,6 +14,7 @@ from shared.console.rows import file_page, grid, offer_file, offer_rows, paged, 
 from shared.console.session import explained, has_tables, store, warehouse
 from shared.flows.report import reports
 from shared.tooling.operate.querying import rows_of
+from shared.tooling.output import size_of
 
 KEPT_RESULT_ROWS = 10_000
 
@@ -46,7 +47,7 @@ def _tables() -> None:
             offset, first = offset - parts[first].rows, first + 1
         return window((stored.read(name, part, None) for part in parts[first:]), offset, length)
 
-    facts = [f"{total:,} rows", f"{sum(part.size for part in parts) / 1e6:,.2f} MB", f"parts: {len(parts):,}"]
+    facts = [f"{total:,} rows", size_of(sum(part.size for part in parts)), f"parts: {len(parts):,}"]
     if head:
         facts += [f"commit {head.sequence} by {head.pipeline}", f"{head.committed_at:%Y-%m-%d %H:%M} UTC"]
     st.text(", ".join(facts))
@@ -69,7 +70,7 @@ def _files() -> None:
     path, stat = Path(name), Path(name).stat()
     changed = datetime.fromtimestamp(stat.st_mtime, UTC)
     st.text(
-        f"{step.rows_out:,} rows, {stat.st_size / 1e6:,.2f} MB, {changed:%Y-%m-%d %H:%M} UTC, "
+        f"{step.rows_out:,} rows, {size_of(stat.st_size)}, {changed:%Y-%m-%d %H:%M} UTC, "
         f"by step {step.id} of {report.flow}, run {report.run_id}"
     )
     if (changed - report.started_at).total_seconds() > report.seconds + 2:

@@ -3,7 +3,7 @@
 import json
 import os
 from concurrent.futures import Future, wait
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import streamlit as st
 
 from shared.common.errors import MedallionError
 from shared.common.settings import Settings
+from shared.common.text import counted
 from shared.console.rows import grid, offer_file, paged, window
 from shared.console.session import explained, has_tables, literally, warehouse, worker
 from shared.flows import Flow
@@ -26,14 +27,14 @@ from shared.tooling.project import ROOT
 @dataclass
 class _Started:
     result: Future[Report | None]
-    so_far: dict[str, Report] = field(default_factory=dict)
+    so_far: dict[str, Report]
 
 
 def page() -> None:
     state, examples = st.session_state, {path.stem: path for path in flow_files()}
     if "text" not in state:
         state.text = next((path.read_text("utf-8-sig") for path in examples.values()), "")
-    state.draft = state.get("draft", state.text)  # Streamlit forgets a widget's value while another page shows.
+    state.setdefault("draft", state.text)  # Streamlit forgets a widget's value while another page shows.
     left, right = st.columns([3, 2], gap="large")
     with right:
         st.selectbox("Example", examples, None, key="example", on_change=_open, args=[examples], placeholder="Open one")
@@ -46,8 +47,7 @@ def page() -> None:
         for problem in checked.problems:
             st.error(literally(problem))
         with st.container(horizontal=True):
-            if st.button("Run", type="primary", disabled=not checked.flow) and checked.flow:
-                state.started = _start(checked.flow.beside(ROOT / FOLDER), Settings(warehouse=warehouse()))
+            st.button("Run", type="primary", disabled=not checked.flow, on_click=_start)
             name = f"{checked.flow.name if checked.flow else 'flow'}.yaml"
             st.download_button("Save as YAML", state.text, name, on_click="ignore")
     if checked.flow:
@@ -99,15 +99,18 @@ def _graph(flow: Flow) -> str:
     return "digraph {{ bgcolor=transparent ranksep=0.25 edge [color=gray]\n{}\n}}".format("\n".join(lines))
 
 
-def _start(flow: Flow, settings: Settings) -> _Started:
-    so_far: dict[str, Report] = {}
+def _start() -> None:
+    """A callback, because Streamlit forgets a click if another event comes before the page reaches the button."""
+    if (flow := check_text(st.session_state.draft).flow) is None:
+        return
+    settings, so_far = Settings(warehouse=warehouse()), dict[str, Report]()
 
-    def run() -> Report | None:
+    def run(flow: Flow) -> Report | None:
         from shared.tooling.flows.logged import run_logged
 
         return run_logged(flow, settings, watch=lambda report: so_far.update(latest=report))
 
-    return _Started(worker().submit(run), so_far)
+    st.session_state.started = _Started(worker().submit(run, flow.beside(ROOT / FOLDER)), so_far)
 
 
 def _follow(started: _Started) -> None:
@@ -126,8 +129,8 @@ def _show(report: Report) -> None:
     if report.error:
         st.error(literally(report.error))
     else:
-        rows = report.steps[-1].rows_out
-        st.success(f"{literally(report.flow)} gave {rows:,} row{'s' * (rows != 1)} in {report.seconds:.2f} s.")
+        rows = counted(report.steps[-1].rows_out, "row")
+        st.success(f"{literally(report.flow)} gave {rows} in {report.seconds:.2f} s.")
         with st.container(horizontal=True):
             for step in report.steps:
                 if step.output:

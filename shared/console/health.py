@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from datetime import timedelta
 
 import polars as pl
 import streamlit as st
@@ -14,6 +13,7 @@ from shared.console import services
 from shared.console.rows import grid
 from shared.console.session import has_tables, literally, store, warehouse
 from shared.tooling.operate.health import Health, status
+from shared.tooling.output import span_of
 
 GOOD, BAD, UNKNOWN = "#d1fae5", "#fee2e2", "#e5e7eb"
 
@@ -49,7 +49,7 @@ def _lineage(tables: Mapping[str, Health]) -> str:
         if health is None or health.last_run is None:
             colour, state = UNKNOWN, "not run"
         else:
-            age = f"{timedelta(seconds=health.age_seconds or 0)} old" if health.loaded_at else "no rows"
+            age = f"{span_of(health.age_seconds)} old" if health.loaded_at else "no rows"
             colour, state = BAD if health.breaches else GOOD, ", ".join([age, *health.breaches])
         lines.append(f'"{table.name}" [label="{table.name}\\n{state}" fillcolor="{colour}"]')
         lines += [f'"{source.name}" -> "{table.name}"' for source in table.inputs]

@@ -1,7 +1,7 @@
 """Dead letters by reason, with replay."""
 
 from collections.abc import Sequence
-from functools import partial
+from concurrent.futures import wait
 
 import polars as pl
 import streamlit as st
@@ -11,14 +11,19 @@ from shared.common.repair.selection import Selection
 from shared.console.rows import grid, paged, window
 from shared.console.session import literally, store, warehouse, worker
 from shared.tooling.operate import letters, repair
+from shared.tooling.operate.exports import with_header
 
 _TABLE = "_ops.dead_letters"
-_SHOWN = ("line", "error_details", "payload", "source", "event_time", "event_id")
+_LABEL = "line {line}: {error_details} ({event_id})"
+_SHOWN = ("line", "error_details", "payload", "source", "event_time", "event_id", "layout")
 
 
 def view() -> None:
-    if outcomes := st.session_state.pop("replayed", None):
-        _tell(outcomes)
+    if replay := st.session_state.get("replay"):  # It stays until it has been told, whatever is clicked meanwhile.
+        with st.spinner("Replaying"):
+            wait([replay])
+        del st.session_state.replay
+        _tell(replay.result())
     domains = [
         name.removesuffix(_TABLE) for name in store().tables() if name.endswith(_TABLE) and name != f"flows{_TABLE}"
     ]
@@ -33,24 +38,26 @@ def view() -> None:
     selection, total = Selection(reasons=(reason,)), counts.filter(reason_code=reason)["letters"].item()
 
     def read(offset: int, length: int) -> pl.DataFrame:
-        return window(letters.find(warehouse(), domain, selection, offset + length, _SHOWN), offset, length)
+        return with_header(
+            window(letters.find(warehouse(), domain, selection, offset + length, _SHOWN), offset, length)
+        )
 
     shown = {row["event_id"]: row for row in paged(f"{domain} {reason} {total}", total, read).iter_rows(named=True)}
-    chosen = st.selectbox("Letter", shown, format_func=lambda id_: "line {line}: {error_details}".format(**shown[id_]))
-    payload = st.text_area("Payload", shown[chosen]["payload"], key=f"payload of {chosen}", height=80)
-    replay = partial(repair.replay, warehouse(), domain)
+    # Streamlit tells options apart by their labels, and two files can have the same fault on the same line.
+    chosen = st.selectbox("Letter", shown, format_func=lambda id_: _LABEL.format(**shown[id_]))
+    if header := shown[chosen]["header"]:
+        st.text(f"Header: {header}")
+    st.text_area("Payload", shown[chosen]["payload"], key=f"payload of {chosen}", height=80)
     with st.container(horizontal=True):
-        if st.button("Replay this letter", type="primary"):
-            correction = pl.DataFrame({"event_id": [chosen], "payload": [payload]})
-            task = partial(replay, Selection(event_ids=(chosen,)), correction)
-        else:
-            task = None
-        if st.button(f"Replay all {total:,} as stored"):
-            task = partial(replay, selection)
-    if task:
-        with st.spinner("Replaying"):
-            st.session_state.replayed = worker().submit(task).result()
-        st.rerun()
+        st.button("Replay this letter", type="primary", on_click=_replay, args=(domain, Selection(event_ids=(chosen,))))
+        st.button(f"Replay all {total:,} as stored", on_click=_replay, args=(domain, selection))
+
+
+def _replay(domain: str, selection: Selection) -> None:
+    """A letter that is named by id goes with the payload in its box."""
+    edited = [{"event_id": id_, "payload": st.session_state[f"payload of {id_}"]} for id_ in selection.event_ids]
+    corrections = pl.DataFrame(edited) if edited else None
+    st.session_state.replay = worker().submit(repair.replay, warehouse(), domain, selection, corrections)
 
 
 def _tell(outcomes: Sequence[Outcome]) -> None:

@@ -9,7 +9,7 @@ from importlib import import_module
 import streamlit as st
 
 from shared.common.errors import MedallionError
-from shared.common.report import configure_logging
+from shared.common.logs import configure_logging
 from shared.common.settings import Settings
 from shared.common.warehouse import connect
 from shared.common.warehouse.interface import Warehouse

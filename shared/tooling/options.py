@@ -23,6 +23,13 @@ verbose_option = click.option("--verbose", is_flag=True, expose_value=False, hel
 json_option = click.option(
     "--format", "format_", type=click.Choice(["table", "json"]), default="table", help="How to print the answer."
 )
+refused_option = click.option(
+    "--refused_exit_code",
+    type=click.IntRange(1, 125),
+    default=1,
+    metavar="N",
+    help="Exit with this if all that went wrong is a refused file. For schedulers.",
+)
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
 
 

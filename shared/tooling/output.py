@@ -18,6 +18,7 @@ import polars as pl
 
 from shared.common.errors import MedallionError
 from shared.common.storage import is_remote, store_for
+from shared.common.text import print_table
 
 TABLE_ROWS = 1000
 
@@ -28,7 +29,6 @@ def print_frames(frames: Iterable[pl.DataFrame], format_: str) -> None:
 
 
 def _print_table(frames: Iterator[pl.DataFrame]) -> None:
-    from shared.common.report import print_table
 
     rows = next(frames)
     while rows.height <= TABLE_ROWS and (more := next(frames, None)) is not None:
@@ -129,7 +129,7 @@ def replacing(path: str) -> Iterator[BinaryIO]:
         with store_for(path).create(str(draft)) as file:
             yield file
         draft.replace(target)
-    except (PermissionError, FileExistsError, IsADirectoryError, NotADirectoryError) as error:
+    except (PermissionError, FileExistsError, FileNotFoundError, IsADirectoryError, NotADirectoryError) as error:
         raise MedallionError(f"{path} cannot be written: {error.strerror}. Choose another place.") from error
     finally:
         if draft.exists():

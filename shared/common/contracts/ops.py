@@ -49,6 +49,9 @@ class Run(Row):
     error: str | None = column("Why it failed or was skipped.", default=None)
 
 
+COUNTS = ("rows_read", "kept", "written", "dead_letters", "duplicates", "filtered", "late_records")  # Of a Run.
+
+
 @cache
 def dead_letters(domain: str) -> Table:
     return Table(f"{domain}_ops.dead_letters", DeadLetter, time="event_time", cluster_by=("delivery",))

@@ -6,7 +6,7 @@ import shlex
 import click
 
 from shared.common import catalog
-from shared.common.report import print_table
+from shared.common.text import print_table
 from shared.tooling.options import json_option, verbose_option
 from shared.tooling.release.environment import Environment
 from shared.tooling.scheduling.dags import dags, domain_dag

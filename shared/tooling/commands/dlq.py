@@ -13,6 +13,7 @@ import polars as pl
 
 from shared.common.errors import UsageError
 from shared.common.repair.selection import Selection
+from shared.common.text import counted
 from shared.tooling.operate import letters
 from shared.tooling.options import (
     RUN_FLAGS,
@@ -154,8 +155,8 @@ def export(domain: str, selection: Selection, to: Path | None, warehouse: str) -
     if to is None:
         exports.export(warehouse, domain, sys.stdout.buffer, selection)
         return
-    total = exports.export_to(warehouse, domain, to, selection)
-    print(f"{to} holds {_letters(total)}. Correct the payloads, then: medallion dlq replay {domain} --from {to}")
+    total = counted(exports.export_to(warehouse, domain, to, selection), "dead letter")
+    print(f"{to} holds {total}. Correct the payloads, then: medallion dlq replay {domain} --from {to}")
 
 
 @command.command(context_settings=TAKES_RUN_FLAGS, epilog=RUN_FLAGS)
@@ -178,7 +179,10 @@ def replay(
     if corrections is not None:
         waiting = pl.concat(letters.find(warehouse, domain, columns=["event_id"]))
         if gone := corrections.join(waiting, on="event_id", how="anti").height:
-            print(f"{from_}: passed over {_letters(gone)} that {domain} does not hold (any more).", file=sys.stderr)
+            print(
+                f"{from_}: passed over {counted(gone, 'dead letter')} that {domain} does not hold (any more).",
+                file=sys.stderr,
+            )
     finish(repair.replay(warehouse, domain, selection, corrections, flags))
 
 
@@ -197,15 +201,9 @@ def discard(domain: str, event_ids: tuple[str, ...], selection: Selection, yes: 
         print(_none(domain, selection))
         return
     print_frames([going.group_by("source", "reason_code").len("letters").sort("source", "reason_code")], "table")
-    confirm(f"\nDiscard {_letters(going.height)} for good?", yes)
+    confirm(f"\nDiscard {counted(going.height, 'dead letter')} for good?", yes)
     letters.discard(warehouse, domain, going["event_id"])
-    print(f"Discarded {_letters(going.height)}.")
-
-
-def _letters(n: int) -> str:
-    from shared.common.report import counted
-
-    return counted(n, "dead letter")
+    print(f"Discarded {counted(going.height, 'dead letter')}.")
 
 
 def _none(domain: str, selection: Selection) -> str:

@@ -2,6 +2,7 @@
 
 import click
 
+from shared.common.text import counted
 from shared.tooling.operate.querying import export
 from shared.tooling.options import cap_option, verbose_option, warehouse_option
 
@@ -16,4 +17,4 @@ from shared.tooling.options import cap_option, verbose_option, warehouse_option
 def command(source: str, file: str, overwrite: bool, max_bytes_billed: int | None, warehouse: str) -> None:
     """SOURCE is DATASET.TABLE or a query. FILE ends in .parquet, .csv or .json, and appears whole or not at all."""
     rows = export(source, file, warehouse, max_bytes_billed, overwrite)
-    print(f"Wrote {rows:,} {'row' if rows == 1 else 'rows'} to {file}")
+    print(f"Wrote {counted(rows, 'row')} to {file}")

@@ -5,7 +5,7 @@ import click
 from shared.common import catalog
 from shared.common.errors import UsageError
 from shared.common.settings import parse_flags
-from shared.tooling.options import split_flags
+from shared.tooling.options import refused_option, split_flags
 from shared.tooling.release.environment import Environment, env_option, plan_option
 
 
@@ -14,7 +14,8 @@ from shared.tooling.release.environment import Environment, env_option, plan_opt
 @env_option
 @click.option("--wait", is_flag=True, help="Wait until the job is done, or the stream is running. Exit 1 if it fails.")
 @plan_option
-def command(args: tuple[str, ...], env: str, wait: bool, plan: bool) -> None:
+@refused_option
+def command(args: tuple[str, ...], env: str, wait: bool, plan: bool, refused_exit_code: int) -> None:
     """Launch the current version of each TARGET, with the options of `medallion run`. Several run in order.
 
     While a job is active, the same launch joins it. With --run_id, a launch that succeeded is not repeated either.
@@ -32,5 +33,5 @@ def command(args: tuple[str, ...], env: str, wait: bool, plan: bool) -> None:
     launches = prepare(pipelines, flags, services, plan)
     if plan:
         services.say_if_unreachable()
-    for line in launch(launches, wait, plan):
+    for line in launch(launches, wait, plan, refused_exit_code):
         click.echo(line)

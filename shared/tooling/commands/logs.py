@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from shared.common.errors import UsageError
-from shared.common.report import counted, printable
+from shared.common.text import counted, printable
 from shared.tooling.operate import logs
 from shared.tooling.options import json_option, verbose_option, warehouse_option
 from shared.tooling.output import print_json
@@ -32,9 +32,8 @@ def errors(path: Path | None, limit: int, format_: str, warehouse: str) -> None:
     if format_ == "json":
         print_json([{"message": g.message, "count": len(g.errors), "errors": g.errors} for g in groups])
         return
-    print(
-        f"{counted(sum(len(group.errors) for group in groups), 'error')} of {counted(len(groups), 'kind')} in {path}."
-    )
+    total = counted(sum(len(group.errors) for group in groups), "error")
+    print(f"{total} of {counted(len(groups), 'kind')} in {path}." if groups else f"No errors in {path}.")
     for group in groups:
         print(f"\n{len(group.errors):,} x {printable(group.message)}")
         if 0 < limit < len(group.errors):

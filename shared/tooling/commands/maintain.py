@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
-from shared.common.report import counted, print_table
+from shared.common.text import counted, print_table
 from shared.tooling.operate.maintenance import Chore, maintain
 from shared.tooling.options import confirm, json_option, verbose_option, warehouse_option, yes_option
 from shared.tooling.output import print_json, size_of

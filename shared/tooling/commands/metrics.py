@@ -4,7 +4,7 @@ import click
 from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 
 from shared.common.errors import MedallionError
-from shared.common.report import configure_logging
+from shared.common.logs import configure_logging
 from shared.common.warehouse import BIGQUERY
 from shared.tooling.commands.status import dead_share_option, volume_option
 from shared.tooling.operate.health import Limits

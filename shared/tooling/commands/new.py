@@ -8,6 +8,7 @@ import click
 
 from shared.common.errors import UsageError
 from shared.common.settings import Settings, from_flags
+from shared.common.text import print_table
 from shared.tooling.options import verbose_option
 
 if TYPE_CHECKING:
@@ -69,7 +70,6 @@ def command(target: str, path: str | None, key: tuple[str, ...], source: str | N
 
 
 def _describe(found: "Inference", zone: str) -> None:
-    from shared.common.report import print_table
 
     rows = [
         (

@@ -14,5 +14,5 @@ from shared.tooling.output import print_frames
 @warehouse_option
 @verbose_option
 def command(sql: str, format_: str, max_bytes_billed: int | None, warehouse: str) -> None:
-    """Run one read-only statement, in UTC. information_schema.tables lists every table."""
+    """Run one read-only statement, in UTC, or show DATASET.TABLE. information_schema.tables lists every table."""
     print_frames(rows_of(sql, warehouse, max_bytes_billed), format_)

@@ -3,7 +3,7 @@
 import click
 import polars as pl
 
-from shared.common.report import counted
+from shared.common.text import counted, printable
 from shared.tooling.operate import deliveries
 from shared.tooling.options import (
     RUN_FLAGS,
@@ -38,7 +38,9 @@ def command(domain: str, args: tuple[str, ...], yes: bool, format_: str, warehou
         return
     chosen = list(dict.fromkeys(deliveries.named(warehouse, domain, name) for name in names))
     for delivery in chosen:
-        about = f"{delivery.source!r} (delivery {delivery.id}, loaded {delivery.loaded_at:%Y-%m-%d %H:%M:%S} UTC)"
+        about = (
+            f"{printable(delivery.source)} (delivery {delivery.id}, loaded {delivery.loaded_at:%Y-%m-%d %H:%M:%S} UTC)"
+        )
         if delivery.held:
             rows, dead = deliveries.contents(warehouse, domain, delivery)
             print(f"{about}\n  has {counted(rows, 'row')} in {delivery.table}, and {counted(dead, 'dead letter')}.")

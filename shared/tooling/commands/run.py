@@ -6,6 +6,7 @@ import click
 
 from shared.common import catalog
 from shared.common.settings import Settings, describe_flags
+from shared.tooling.options import refused_option
 from shared.tooling.running.policy import Policy
 
 
@@ -23,7 +24,8 @@ class _Run(click.Command):
 
 @click.command(cls=_Run, context_settings={"ignore_unknown_options": True})
 @click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="TARGET... [OPTIONS]")
-def command(args: tuple[str, ...]) -> None:
+@refused_option
+def command(args: tuple[str, ...], refused_exit_code: int) -> None:
     """Run each TARGET: a domain, DOMAIN/LAYER, a pipeline's name, or `all`.
 
     Exits 0 on success, dead letters included; 1 if a pipeline failed or a file was refused; 2 on a wrong call.
@@ -36,4 +38,4 @@ def command(args: tuple[str, ...]) -> None:
         from shared.tooling.running.stream import run_stream
 
         sys.exit(run_stream(run))
-    finish(run.start())
+    finish(run.start(), refused_exit_code)

@@ -5,6 +5,8 @@ from typing import Any
 import click
 import polars as pl
 
+from shared.common.errors import UsageError
+from shared.common.text import print_table, printable
 from shared.tooling.operate import history
 from shared.tooling.options import format_option, verbose_option, warehouse_option
 from shared.tooling.output import number, print_frames, print_json, size_of, span_of
@@ -23,13 +25,21 @@ COUNTS = ("rows_read", "written", "dead_letters", "duplicates", "filtered")
 def command(
     run_id: str | None, domains: tuple[str, ...], failed: bool, limit: int, format_: str, warehouse: str
 ) -> None:
-    """List the latest runs, or show the run RUN_ID, which may be `last`. Times are in UTC."""
+    """List the latest runs, or show the run RUN_ID, which may be `last` of those listed. Times are in UTC."""
+    none = f"There is no {'failed ' * failed}run{' of ' * bool(domains)}{', '.join(domains)}."
     if run_id is None:
         runs = history.runs(warehouse, domains, limit, failed)
-        print_frames(
-            [runs.with_columns(pl.col("started_at").dt.truncate("1s")) if format_ == "table" else runs], format_
-        )
+        if format_ != "table":
+            print_frames([runs], format_)
+        elif runs.height:
+            print_frames([runs.with_columns(pl.col("started_at").dt.truncate("1s"))], format_)
+        else:
+            print(none)
         return
+    if run_id == "last" and (domains or failed):
+        if (runs := history.runs(warehouse, domains, 1, failed)).is_empty():
+            raise UsageError(none)
+        run_id = runs["run_id"].item()
     report = history.report(warehouse, run_id)
     if format_ == "json":
         print_json(report)
@@ -40,7 +50,6 @@ def command(
 
 
 def _print_report(report: history.Report) -> None:
-    from shared.common.report import print_table, printable
 
     steps = report.steps.to_dicts()
     print(f"Run {report.run_id} {report.status}. It started at {report.started_at:%Y-%m-%d %H:%M:%S} UTC.\n")

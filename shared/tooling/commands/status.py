@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from shared.common.text import print_table
 from shared.tooling.operate import health
 from shared.tooling.options import json_option, verbose_option, warehouse_option
 from shared.tooling.output import number, print_json, span_of
@@ -48,7 +49,6 @@ def command(
 
 
 def _print_tables(tables: list[health.Health]) -> None:
-    from shared.common.report import print_table
 
     rows = [
         (

@@ -5,7 +5,7 @@ from itertools import chain, count, islice
 
 from shared.common import catalog
 from shared.common.errors import MedallionError
-from shared.common.report import configure_logging
+from shared.common.logs import configure_logging
 from shared.common.runner import beam_options
 from shared.common.streaming.live import LiveTable
 from shared.common.streaming.loop import Loop

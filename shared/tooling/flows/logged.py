@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from shared.common.job import new_run_id
-from shared.common.report import log, log_outcome, logging_run
+from shared.common.logs import log, log_outcome, logging_run
 from shared.common.settings import Settings
 from shared.flows import Flow
 from shared.flows.report import Report

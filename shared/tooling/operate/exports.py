@@ -33,7 +33,7 @@ def export(
     warehouse: str, domain: str, file: BinaryIO, selection: Selection = letters.ALL, format_: str = "csv"
 ) -> int:
     """Write the letters as csv, xlsx or jsonl. Returns how many."""
-    frames = map(_with_header, letters.find(warehouse, domain, selection, columns=_STORED))
+    frames = map(with_header, letters.find(warehouse, domain, selection, columns=_STORED))
     if format_ == "xlsx":
         return _write_workbook(frames, file)
     total = 0
@@ -69,7 +69,8 @@ def header_of(layout: str) -> str | None:
     return stored.separator.join(name or "" for name in stored.strands[0].headers) if stored.strands else None
 
 
-def _with_header(frame: pl.DataFrame) -> pl.DataFrame:
+def with_header(frame: pl.DataFrame) -> pl.DataFrame:
+    """With a `header` in place of each letter's `layout`."""
     headers = {layout: header_of(layout) for layout in frame["layout"].unique()}
     return frame.with_columns(pl.col("layout").replace_strict(headers, return_dtype=pl.String)).rename(
         {"layout": "header"}

@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from shared.common.contracts.columns import TIMESTAMP
+from shared.common.contracts.ops import COUNTS
 from shared.common.job import new_run_id
 from shared.tooling.operate.reader import Reader, literal
 
-COUNTS = ("rows_read", "kept", "written", "dead_letters", "duplicates", "filtered", "late_records")
 REPAIRS = ("replay", "retract", "rebuild", "recompute")  # They bring no new input.
 BACKFILL, STREAM = "backfill", "stream"  # The size of a piece or a round says nothing of the source.
 

@@ -18,7 +18,11 @@ from shared.tooling.output import print_frames, replacing
 
 
 def rows_of(sql: str, warehouse: str, max_bytes_billed: int | None) -> Iterator[pl.DataFrame]:
+    """A table's name stands for all of its rows."""
     settings = Settings(warehouse=warehouse)
+    if re.fullmatch(rf"({NAME}\.)?{NAME}", sql):
+        quote = "`" if warehouse.startswith(BIGQUERY) else '"'
+        sql = "SELECT * FROM " + ".".join(f"{quote}{name}{quote}" for name in sql.split("."))
     if max_bytes_billed and warehouse.startswith(BIGQUERY):
         from shared.common.warehouse import bigquery
 
@@ -34,9 +38,6 @@ def export(source: str, path: str, warehouse: str, max_bytes_billed: int | None,
         raise UsageError(f"{path}: give a file on this machine, or gs://BUCKET/FILE.")
     if not overwrite and (path in store_for(path).match(path) if is_remote(path) else Path(path).expanduser().exists()):
         raise UsageError(f"{path} exists. Choose another name, or add --overwrite.")
-    if re.fullmatch(rf"{NAME}\.{NAME}", source):
-        quote = "`" if warehouse.startswith(BIGQUERY) else '"'
-        source = "SELECT * FROM " + ".".join(f"{quote}{name}{quote}" for name in source.split("."))
     heights = []
 
     def frames() -> Iterator[pl.DataFrame]:

@@ -46,8 +46,9 @@ def describe() -> dict[str, dict[str, Any]]:
 
 def tables_at(base: str) -> Tables:
     """The tables where this branch left `base`."""
-    commit = git.commit_of(base)
-    if (start := commit and git.answer("merge-base", commit, "HEAD")) is None:
+    if (commit := git.commit_of(base)) is None:
+        raise UsageError(f"--base {base} is no commit or branch of this clone. Check the name, or fetch it.")
+    if (start := git.answer("merge-base", commit, "HEAD")) is None:
         raise UsageError(f"--base {base} shares no history with this clone. Fetch it whole: git fetch --unshallow")
     if not git.answer("ls-tree", start, "shared/common/catalog.py"):
         return {}

@@ -6,7 +6,7 @@ from pathlib import Path
 from shared.common.catalog import Pipeline
 from shared.common.errors import UsageError
 from shared.common.job import Job
-from shared.common.report import configure_logging
+from shared.common.logs import configure_logging
 from shared.common.runner import beam_options
 from shared.common.streaming.loop import Stage, stream
 from shared.common.streaming.options import STREAM_SUFFIX, with_one_source

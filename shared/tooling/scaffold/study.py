@@ -10,10 +10,11 @@ import polars as pl
 from shared.common.contracts.columns import Column
 from shared.common.errors import InputError
 from shared.common.reading import times
-from shared.common.reading.delivery import Delivery, inspect, read_cells
+from shared.common.reading.delivery import Delivery, inspect
 from shared.common.reading.infer import Text, infer
-from shared.common.reading.load import settle_whole
+from shared.common.reading.pieces import read_cells
 from shared.common.reading.source import FAULT, Context, Source, unreadable
+from shared.common.reading.survey import settle_whole
 from shared.common.reading.values import Cells
 from shared.common.settings import Settings
 from shared.common.storage import store_for

@@ -46,15 +46,24 @@ def console(lab):
             page.set_default_timeout(PATIENCE)
             expect.set_options(timeout=PATIENCE)
             page.goto(f"http://127.0.0.1:{port}")
-            yield page
+            try:
+                yield page
+            finally:
+                print(page.inner_text("body"))  # Pytest shows it after a failure.
             assert hosts - {None} == {"127.0.0.1"}
         finally:
             server.terminate()
             server.communicate()
 
 
+def settled(page):
+    """The page, once Streamlit has drawn all of it. Until then, elements move and stale ones linger."""
+    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+    return page
+
+
 def write(page, label, text):
-    box = page.get_by_role("textbox", name=label, exact=True).first  # While Streamlit redraws, there may be two.
+    box = settled(page).get_by_role("textbox", name=label, exact=True).first
     box.fill(text)
     box.press("Control+Enter")
 
@@ -69,18 +78,19 @@ def test_a_flow_is_edited_run_and_downloaded_and_a_dead_letter_is_replayed(lab):
         expect(page.get_by_role("button", name="Run", exact=True).first).to_be_disabled()
         write(page, "Flow", FLOW)
         expect(page.get_by_text("clean: clean_nan").first).to_be_visible()
-        page.get_by_role("button", name="Run", exact=True).first.click()
+        settled(page).get_by_role("button", name="Run", exact=True).click()
         expect(page.get_by_text("tidy gave 1 row").first).to_be_visible()
         expect(page.locator("td", has_text="<b>Ada</b>").first).to_be_attached()
         with page.expect_download() as download:
-            page.get_by_role("button", name="Download tidy.csv").first.click()
+            settled(page).get_by_role("button", name="Download tidy.csv").click()
         assert Path(download.value.path()).read_text() == "name,age\n<b>Ada</b>,36\n"
 
         page.get_by_role("link", name="Data").click()
-        page.get_by_text("Dead letters", exact=True).first.click()
+        expect(page.get_by_role("combobox", name="Domain")).to_be_visible()
+        settled(page).get_by_text("Dead letters", exact=True).click()
         expect(page.get_by_role("textbox", name="Payload").first).to_have_value("3,Maybe,Sales")
         write(page, "Payload", "3,No,Sales")
-        page.get_by_role("button", name="Replay this letter").first.click()
+        settled(page).get_by_role("button", name="Replay this letter").click()
         expect(page.get_by_text("Replayed 1: 1 loaded, and 0 still dead.").first).to_be_visible()
     assert lab.query("SELECT employees, leavers FROM hr_gold.attrition WHERE dimension = 'all'") == [(3, 1)]
     assert lab.query("SELECT count(*) FROM hr_ops.dead_letters") == [(0,)]

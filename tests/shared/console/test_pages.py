@@ -69,6 +69,16 @@ def test_a_table_is_paged_and_sql_only_reads(filled, show, monkeypatch):
     assert "only reads" in faults(page)[0]
 
 
+def test_two_letters_with_the_same_line_and_fault_can_each_be_chosen(lab, show):
+    header = "EmployeeNumber,Attrition,Department"
+    lab.run("hr/bronze", *(lab.file(f"{n}.csv", f"{header}\n{n},Maybe,Sales\n9,No,Sales\n") for n in (1, 2)))
+    page = show(lab, "data")
+    page.get("button_group")[0].set_value("Dead letters").run()
+
+    assert len(set(labelled(page.selectbox, "Letter").options)) == 2
+    assert f"Header: {header}" in [each.value for each in page.text]
+
+
 @pytest.mark.parametrize("format_", ["csv", "json", "parquet", "xlsx"])
 def test_an_output_file_is_read_a_page_at_a_time(lab, format_):
     path = lab.folder / f"out.{format_}"

@@ -276,6 +276,17 @@ def test_in_this_repository_a_pipeline_uses_no_file_of_another_or_of_the_tooling
         assert [path for path in imports.used_by(folder.rstrip("/")).files if path.startswith(others)] == []
 
 
+def test_in_this_repository_a_new_pipeline_is_the_only_one_that_it_affects(tmp_path):
+    checkout = Checkout.of(tmp_path, "markets")
+    checkout.medallion("generate")
+    checkout.commit()
+    checkout.medallion("new", "markets/gold/turnover_gold")
+
+    found = json.loads(checkout.medallion("affected", "--base", "HEAD", "--format", "json"))
+
+    assert [each["pipeline"] for each in found] == ["turnover_gold"]
+
+
 def test_affected_imports_no_beam():
     checkout = Checkout(ROOT)
 

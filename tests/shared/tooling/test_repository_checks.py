@@ -164,7 +164,7 @@ def test_a_removed_domain_breaks_and_an_unknown_base_never_passes(repo):
     shutil.rmtree(repo.root / SHOP)
 
     assert "shop_gold.top: the table was removed" in repo.medallion("contracts", "check", "--base", "HEAD", code=1)
-    assert "no history" in repo.medallion("contracts", "check", "--base", "nowhere", code=2)
+    assert "no commit or branch" in repo.medallion("contracts", "check", "--base", "nowhere", code=2)
 
 
 def test_this_repository_keeps_its_conventions(medallion, lab):

@@ -110,6 +110,19 @@ def test_a_failed_last_run_is_a_breach_and_a_missing_warehouse_is_no_clean_bill(
     assert breaches(lab) == {"markets_silver.bars": ["failed"]}
 
 
+def test_the_last_run_is_the_last_of_those_that_the_filters_leave(lab, medallion):
+    record(lab, step("good"))
+    assert medallion(lab, "runs", "last", "--failed")[::2] == (2, "There is no failed run.\n")
+    record(lab, step("bad", after=1, status="failed"), step("later", after=2))
+    assert medallion(lab, "runs", "last", "--failed")[1].startswith("Run bad failed.")
+
+
+def test_errors_are_looked_for_where_the_environment_has_runs_keep_their_log(lab, medallion, monkeypatch):
+    monkeypatch.setenv("MEDALLION_LOG_DIR", "kept")
+    medallion(lab, "run", "markets/bronze", "--input_path", "absent.csv")
+    assert medallion(lab, "logs", "errors")[1].startswith("1 error of 1 kind in kept.")
+
+
 def test_reports_do_not_import_beam(lab):
     record(lab, step("a", dead=1))
     script = "import sys; from shared.tooling.cli import cli\n"

@@ -1,0 +1,12 @@
+from tests.dataflow.markets.bars import BRONZE, HEADER, bar
+from tests.lab import Lab
+
+
+def test_the_demo_does_not_erase_a_file_that_a_user_loaded_into_its_warehouse(tmp_path, medallion):
+    lab = Lab(tmp_path, str(tmp_path / "demo-warehouse"))
+    (tmp_path / "demo-warehouse/_generated").mkdir(parents=True)
+    lab.run(BRONZE, lab.file("mine.csv", HEADER + bar("2026-03-02 10:00")))
+
+    code, _, said = medallion(lab, "demo")
+
+    assert (code, "mine.csv" in said, lab.rows("markets_bronze.bars").height) == (1, True, 1)
