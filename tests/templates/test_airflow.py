@@ -25,7 +25,7 @@ BIN, TEMPLATE = ROOT / ".scratch/airflow/bin", ROOT / "templates/airflow"
 EVENINGS = {"2026-03-06": "23:00", "2026-03-09": "22:00", "2026-10-30": "22:00", "2026-11-02": "23:00"}
 
 
-def in_airflow(folder, program, *args, **env):
+def in_airflow(folder, program, *args, code=0, **env):
     env = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "MEDALLION"))} | {
         "AIRFLOW_HOME": str(folder / "airflow"),
         "AIRFLOW__CORE__DAGS_FOLDER": str(TEMPLATE / "dags"),
@@ -37,11 +37,11 @@ def in_airflow(folder, program, *args, **env):
         **env,
     }
     done = subprocess.run([BIN / program, *args], env=env, cwd=folder, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout[-5000:] + done.stderr[-5000:]
+    assert done.returncode == code, done.stdout[-5000:] + done.stderr[-5000:]
     return done.stdout + done.stderr
 
 
-def test_markets_loads_a_day_from_yahoo_and_hr_takes_its_options_from_the_trigger(lab):
+def test_markets_loads_a_day_and_hr_takes_the_triggers_files_past_one_that_is_refused(lab):
     in_airflow(lab.folder, "airflow", "db", "migrate")
     with serving() as yahoo:
         conf = json.dumps({"yahoo_url": yahoo.url})
@@ -57,9 +57,11 @@ def test_markets_loads_a_day_from_yahoo_and_hr_takes_its_options_from_the_trigge
 
     (folder := lab.folder / "it's $HOME {{ ds }}").mkdir()
     export = sample.write(folder)[0]
-    conf = json.dumps({"input_path": [str(export)], "as_of": "2025-06-30"})
-    in_airflow(lab.folder, "airflow", "dags", "test", "hr", "--conf", conf)
+    conf = json.dumps({"input_path": [str(export), str(lab.file("notes.csv", "A note"))], "as_of": "2025-06-30"})
+    log = in_airflow(lab.folder, "airflow", "dags", "test", "hr", "--conf", conf, code=1)
 
+    assert "employees_bronze_batch refused a file" in log
+    assert lab.query("select count(*) from hr_ops.runs where pipeline = 'employees_bronze_batch'") == [(1,)]
     direct = lab.another()
     direct.run("hr", export, as_of="2025-06-30")
     lab.assert_same_as(direct, *(pipeline.table for pipeline in catalog.pipelines(["hr"])))

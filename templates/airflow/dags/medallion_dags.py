@@ -8,7 +8,7 @@ from typing import Any
 import pendulum
 from airflow.sdk import DAG, CronTriggerTimetable, DeadlineAlert, DeadlineReference, Param, SyncCallback
 from medallion_alerts import deadline_missed, task_failed
-from medallion_tasks import COMMAND, PROJECT, MedallionOperator, MedallionSensor
+from medallion_tasks import COMMAND, PIPELINE_COMMANDS, PROJECT, MedallionOperator, MedallionSensor, RefusedFiles
 
 # Each may be left empty, and the pipeline's own default then holds.
 TYPES = {
@@ -56,6 +56,8 @@ def build(spec: dict[str, Any]) -> DAG:
                 MedallionOperator(**common)
         for task in spec["tasks"]:
             dag.get_task(task["id"]).set_upstream([dag.get_task(name) for name in task["after"]])
+        if runs := [dag.get_task(task["id"]) for task in spec["tasks"] if task["args"][0] in PIPELINE_COMMANDS]:
+            RefusedFiles(task_id="refused_files").set_upstream(runs)
     return dag
 
 

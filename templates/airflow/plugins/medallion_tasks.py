@@ -14,7 +14,8 @@ from airflow.sdk.exceptions import AirflowFailException
 
 PROJECT = Path(os.environ.get("MEDALLION_PROJECT") or Path(__file__).resolve().parents[3])
 COMMAND = [os.environ.get("MEDALLION_PYTHON") or str(PROJECT / ".venv/bin/python"), "-m", "shared.tooling"]
-WRONG_CALL, NOT_YET = 2, 3
+WRONG_CALL, NOT_YET, REFUSED = 2, 3, 4
+PIPELINE_COMMANDS = ("run", "launch")
 
 
 def day_of(context: Context, zone: str) -> str:
@@ -56,6 +57,8 @@ class _Command(BaseOperator):
         args, self._hook = arguments(self.spec, context, self.zone), SubprocessHook()
         # The failure callback tells the webhook, once the retries are spent.
         env = {name: value for name, value in os.environ.items() if name not in ("MEDALLION_WEBHOOK", "PYTHONPATH")}
+        if args[0] in PIPELINE_COMMANDS:
+            args.append(f"--refused_exit_code={REFUSED}")
         code, last_line = self._hook.run_command([*COMMAND, *args], env=env, cwd=str(PROJECT))
         if code not in (0, also_fine):
             error = AirflowFailException if code == WRONG_CALL else RuntimeError
@@ -69,8 +72,19 @@ class _Command(BaseOperator):
 
 class MedallionOperator(_Command):
     def execute(self, context: Context) -> str | None:
-        self.call(context)
+        """A refused file would be refused again, and the other files' rows must go on. `RefusedFiles` reports it."""
+        if self.call(context, also_fine=REFUSED):
+            context["ti"].xcom_push("refused", True)
         return self.spec["table"]
+
+
+class RefusedFiles(BaseOperator):
+    """The last task. It fails the run if any task before it was given a file that it refused."""
+
+    def execute(self, context: Context) -> None:
+        pull = context["ti"].xcom_pull
+        if tasks := [name for name in sorted(self.upstream_task_ids) if pull(task_ids=name, key="refused")]:
+            raise AirflowFailException(f"{', '.join(tasks)} refused a file, and loaded the others. Its log says why.")
 
 
 class MedallionSensor(_Command, BaseSensorOperator):
