@@ -25,11 +25,14 @@ class GcsStore:
     """A `Store`. Objects are read as stored, whatever their content encoding."""
 
     def match(self, pattern: str) -> list[str]:
+        return sorted(self.matching(pattern))
+
+    def matching(self, pattern: str) -> dict[str, datetime]:
+        """The objects that `match` gives, with when each was written."""
         bucket, name = _split(pattern)
         if name and not name.endswith("/"):
-            with _explained(pattern):
-                if _blob(pattern).exists(**_CALL):  # `orders[1].csv` is a file before it is a pattern.
-                    return [pattern]
+            with suppress(FileNotFoundError):  # `orders[1].csv` is a file before it is a pattern.
+                return {pattern: _current(pattern).updated}
         start = re.split(r"[*?\[]", name)[0]
         if start == name:
             start = f"{name.rstrip('/')}/".lstrip("/")
@@ -37,8 +40,8 @@ class GcsStore:
         else:
             wanted = name.split("/")
         shallow = "/" not in name[len(start) :] and "**" not in name
-        names = self.listing(f"gs://{bucket}/{start}", delimiter="/" if shallow else None)
-        return sorted(path for path in names if _matches(_split(path)[1].split("/"), wanted))
+        found = self.listing(f"gs://{bucket}/{start}", delimiter="/" if shallow else None)
+        return {path: written for path, written in found.items() if _matches(_split(path)[1].split("/"), wanted)}
 
     def version(self, path: str) -> str:
         """Its generation, which every overwrite changes."""

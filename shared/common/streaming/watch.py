@@ -25,12 +25,12 @@ class Files:
 
     @property
     def oldest(self) -> float | None:
-        return min((written for _, written in self.stamps.values() if written), default=None)
+        return min((written for _, written in self.stamps.values()), default=None)
 
     @contextmanager
     def feeding(self, job: Job) -> Iterator[Job]:
         """A retry leaves out what has since gone or changed."""
-        if paths := tuple(path for path, stamp in self.stamps.items() if _stamp(path) == stamp):
+        if paths := tuple(path for path, stamp in self.stamps.items() if _stamps(path).get(path) == stamp):
             yield replace(job, settings=job.settings.model_copy(update={"input_path": paths}))
         else:
             with Messages().feeding(job) as idle:
@@ -47,11 +47,8 @@ class Watch:
 
     def take(self, timeout: float) -> Files | None:
         now = time.monotonic()
-        paths = sorted({path for pattern in self._patterns for path in store_for(pattern).match(pattern)})
-        named = (
-            path for path in paths if not path.endswith(UNFINISHED) and not Path(path).name.startswith((".", "~$"))
-        )
-        versions = ((path, stamp) for path in named if (stamp := _stamp(path)) and stamp[0])
+        stamps = {path: stamp for pattern in self._patterns for path, stamp in _stamps(pattern).items()}
+        versions = sorted((path, stamp) for path, stamp in stamps.items() if stamp[0] and not _is_unfinished(path))
         self._since = {version: self._since.get(version, now) for version in versions}
         quiet = [version for version, since in self._since.items() if now - since >= QUIET_SECONDS]
         busy = _open_for_writing() if quiet else set()
@@ -70,13 +67,21 @@ class Watch:
         """Nothing is held: the table's log says which files it has."""
 
 
-def _stamp(path: str) -> Stamp | None:
-    if is_remote(path):  # An object appears whole.
-        return 1, 0
-    with suppress(OSError):
-        status = Path(path).stat()
-        return status.st_size, status.st_mtime
-    return None
+def _stamps(pattern: str) -> dict[str, Stamp]:
+    if is_remote(pattern):  # An object appears whole, so its size says nothing more.
+        from shared.common.cloud.gcs import GcsStore
+
+        return {path: (1, written.timestamp()) for path, written in GcsStore().matching(pattern).items()}
+    stamps = {}
+    for path in store_for(pattern).match(pattern):
+        with suppress(OSError):
+            status = Path(path).stat()
+            stamps[path] = status.st_size, status.st_mtime
+    return stamps
+
+
+def _is_unfinished(path: str) -> bool:
+    return path.endswith(UNFINISHED) or Path(path).name.startswith((".", "~$"))
 
 
 def _open_for_writing() -> set[str]:

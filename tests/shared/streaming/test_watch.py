@@ -2,6 +2,7 @@ import pytest
 
 from shared.common.streaming import watch
 from shared.common.streaming.watch import Watch
+from tests.cloud import put
 from tests.shared.streaming.feeds import LIVE, bar, loop_for, running, until
 
 
@@ -56,3 +57,11 @@ def test_watched_files_reach_gold_once_across_a_restart_and_a_refused_one_stops_
     assert lab.query("select count(*) from markets_bronze.bars") == [(2,)]
     assert lab.query("select bar_count from markets_gold.bars_5m_live") == [(2,)]
     assert "wrong.csv': it has no column for" in caplog.text
+
+
+@pytest.mark.cloud
+def test_an_object_is_offered_again_when_it_is_overwritten_at_the_same_size(bucket, clock):
+    watcher = Watch([f"{bucket}/in/*"])
+    for data in (b"1", b"2"):
+        put(f"{bucket}/in/a.csv", data)
+        assert [offered(watcher, clock) for _ in range(3)] == [[], ["a.csv"], []]
