@@ -2,6 +2,10 @@
 chaos kills="200" seed="1":
     CHAOS_KILLS={{ quote(kills) }} CHAOS_SEED={{ quote(seed) }} uv run pytest tests/chaos
 
-# Fail BigQuery's calls, repeat bundles and kill runs, on the emulators.
+# The same on BigQuery's emulator, with calls that time out, are throttled or lose their replies.
 chaos-cloud seed="1":
-    CHAOS_KILLS=200 CHAOS_SEED={{ quote(seed) }} bash recipes/emulators.sh uv run pytest -m cloud tests/chaos
+    CHAOS_KILLS=100 CHAOS_SEED={{ quote(seed) }} bash recipes/emulators.sh uv run pytest -m cloud tests/chaos
+
+# Give the parsers damaged input. The tests do so with an effort of 1.
+fuzz effort="25" seed="1":
+    FUZZ_EFFORT={{ quote(effort) }} FUZZ_SEED={{ quote(seed) }} uv run pytest tests/fuzz

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 from shared.common import catalog
 from tests.dataflow.markets.bars import HEADER, bar
@@ -20,7 +21,12 @@ ROUNDS = max(KILLS // 50, 1)  # Of each other seeded fault.
 
 DEAD_LETTERS, RUNS = "markets_ops.dead_letters", "markets_ops.runs"
 TABLES = [pipeline.table.id for pipeline in catalog.select(["markets"])]
+STAGES = ("none", "some", "all")  # Of the tables that a command changes, those that it has changed.
 GOOD, BAD = 30, 3  # The lines of each file.
+# For `each_lab`. BigQuery's emulator is slow, so the short form leaves it to test_services.py.
+on_each_warehouse = pytest.mark.parametrize(
+    "each_lab", ["embedded", *[pytest.param("bigquery", marks=pytest.mark.cloud)] * FULL], indirect=True
+)
 COMMANDS = {
     "create": ("run", "markets", "--input_path", "first.csv"),
     "load": ("run", "markets", "--input_path", "second.csv.gz"),
@@ -56,7 +62,7 @@ def tables_of(lab, tables=TABLES):
 def commits_of(lab):
     """What the ledger says of each commit."""
     runs = lab.rows(RUNS, "table_name", "commit_sequence", "rows_read", "written", "dead_letters", "duplicates")
-    return runs.drop_nulls("commit_sequence").rows()
+    return sorted(runs.drop_nulls("commit_sequence").drop("commit_sequence").rows())  # Compactions take numbers too.
 
 
 @dataclass(frozen=True)
@@ -94,16 +100,20 @@ class Story:
         shutil.copytree(self.steps[name].saved, self.lab.address)
         return self.steps[name]
 
-    def assert_each_table_is_old_or_new(self, name):
-        step, found = self.steps[name], tables_of(self.lab)
+    def stage_of(self, name, lab=None):
+        """Each table must be as it was before the command, or as it is after."""
+        step, found = self.steps[name], tables_of(lab or self.lab)
         assert [table for table, rows in found.items() if rows not in (step.before[table], step.after[table])] == []
+        return "none" if found == step.before else "all" if found == step.after else "some"
 
-    def assert_done(self, name):
-        assert tables_of(self.lab) == self.steps[name].after
-        assert commits_of(self.lab) == self.steps[name].commits
+    def assert_done(self, name, lab=None):
+        assert tables_of(lab or self.lab) == self.steps[name].after
+        assert commits_of(lab or self.lab) == self.steps[name].commits
 
-    def assert_one_more_run_mends(self, name, medallion):
-        self.assert_each_table_is_old_or_new(name)
-        code, _, errors = medallion(self.lab, *COMMANDS[name])
+    def assert_one_more_run_mends(self, name, medallion, lab=None):
+        """Gives the stage at which the command had stopped."""
+        stage = self.stage_of(name, lab)
+        code, _, errors = medallion(lab or self.lab, *COMMANDS[name])
         assert code == 0, errors
-        self.assert_done(name)
+        self.assert_done(name, lab)
+        return stage

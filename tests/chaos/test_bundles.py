@@ -5,7 +5,7 @@ import pytest
 from shared.common.runner import beam_options, execute
 from shared.common.transforms.steps import _Step
 from tests.chaos.stored import FILES, LATEST, bronze, load, silver
-from tests.chaos.story import FULL, ROUNDS, seeded
+from tests.chaos.story import ROUNDS, on_each_warehouse, seeded
 from tests.shared.tables import SALES
 
 
@@ -17,9 +17,7 @@ def assert_both_files_landed_once(lab):
     assert commits["rows_read"].to_list() == [2, 2, 2, 1]
 
 
-@pytest.mark.parametrize(
-    "each_lab", ["embedded", *[pytest.param("bigquery", marks=pytest.mark.cloud)] * FULL], indirect=True
-)
+@on_each_warehouse
 def test_a_runner_that_runs_every_bundle_twice_doubles_nothing(each_lab):
     """It throws away what the first try gave, as Dataflow does with a worker that fails before it reports."""
     twice = beam_options(["--direct_runner_bundle_repeat=1"])
@@ -30,9 +28,10 @@ def test_a_runner_that_runs_every_bundle_twice_doubles_nothing(each_lab):
     assert_both_files_landed_once(each_lab)
 
 
-@pytest.mark.parametrize("number", range(ROUNDS * ROUNDS))
-def test_after_a_step_fails_once_the_next_run_does_the_work_once(lab, monkeypatch, number):
-    call, calls, fatal = _Step._call, count(1), 0
+@on_each_warehouse
+@pytest.mark.parametrize("number", range(2 * ROUNDS - 1))
+def test_after_a_step_fails_once_the_next_run_does_the_work_once(each_lab, monkeypatch, number):
+    lab, call, calls, fatal = each_lab, _Step._call, count(1), 0
 
     def failing(*args):
         results = call(*args)

@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.chaos.story import COMMANDS, FULL, GOOD, ROUNDS, seeded
+from tests.chaos.story import COMMANDS, FULL, GOOD, ROUNDS, bars, seeded
+from tests.dataflow.markets.bars import BRONZE
+from tests.lab import Lab
 
 COUNT = ("query", "select count(*) as n from markets_bronze.bars", "--format", "csv")
 
@@ -27,6 +29,17 @@ def test_a_disk_that_fills_is_named_and_one_more_run_mends_it(story, victims, me
     ended = victims.run(story.lab, *COMMANDS[name], at=at, file_bytes=room)
     assert (ended.code, "The disk is full" in ended.errors, "Traceback" in ended.errors) == (1, True, False), ended
     story.assert_one_more_run_mends(name, medallion)
+
+
+@pytest.mark.cloud
+def test_a_read_only_staging_folder_is_named_on_bigquery(tmp_path, bigquery_warehouse, victims):
+    lab, staging = Lab(tmp_path, bigquery_warehouse), tmp_path / "staging"
+    staging.mkdir()
+    with read_only(staging):
+        command = ("run", BRONZE, "--input_path", lab.file("a.csv", bars("a")), "--staging", staging)
+        ended = victims.run(lab, *command, unprivileged=True)
+    assert (ended.code, "is read-only" in ended.errors, str(staging) in ended.errors) == (1, True, True), ended
+    assert lab.warehouse.tables() == []
 
 
 @pytest.mark.parametrize(("name", "folder"), [("retract", "markets_ops"), *[("load", ".")] * FULL])

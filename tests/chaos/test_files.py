@@ -5,9 +5,11 @@ from itertools import count
 
 import pytest
 
+from shared.common.cloud import gcs
 from shared.common.storage import LocalStore
 from tests.chaos.stored import HEADER, bronze
-from tests.chaos.story import FULL
+from tests.chaos.story import FULL, on_each_warehouse
+from tests.cloud import put
 from tests.shared.tables import SALES
 
 WHOLE = (HEADER + "".join(f"{n},2024-02-01 12:00,mug,1,2.50,,,\n" for n in range(9))).encode()
@@ -41,10 +43,11 @@ class Watched:
         self.file.close()
 
 
+@on_each_warehouse
 @pytest.mark.parametrize("moment", [1, 2] if FULL else [1])
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_file_that_changes_under_a_run_lands_once_by_the_next(lab, monkeypatch, change, moment):
-    first, last = CHANGES[change]
+def test_a_file_that_changes_under_a_run_lands_once_by_the_next(each_lab, monkeypatch, change, moment):
+    lab, (first, last) = each_lab, CHANGES[change]
     path, jumps = lab.file("sales.csv", first), count(1)
 
     def meddle():
@@ -59,8 +62,29 @@ def test_a_file_that_changes_under_a_run_lands_once_by_the_next(lab, monkeypatch
     assert lab.rows(SALES, "sale_id", "item").rows() == [(str(n), "mug") for n in range(9)]
 
 
+@pytest.mark.cloud
+def test_an_object_that_is_overwritten_after_its_hash_is_refused_and_lands_once(lab, bucket, monkeypatch):
+    path, open_ = put(f"{bucket}/sales.csv", WHOLE.replace(b"mug", b"jug")), gcs.GcsStore.open
+
+    def overwriting(store, name):
+        """The hash gets the old bytes, and whatever opens the object next gets the new."""
+        file = open_(store, name)
+        if name == path:
+            file.peek()
+            put(path, WHOLE)
+        return file
+
+    with monkeypatch.context() as patch:
+        patch.setattr(gcs.GcsStore, "open", overwriting)
+        assert "it changed while it was being read" in lab.execute(SALES, bronze, path).run.error
+    assert lab.execute(SALES, bronze, path).exit_code == 0
+    assert lab.rows(SALES, "sale_id", "item").rows() == [(str(n), "mug") for n in range(9)]
+
+
+@on_each_warehouse
 @pytest.mark.parametrize("disposition", ["append", "replace", "truncate"])
-def test_a_truncated_gzip_is_refused_and_takes_no_stored_row_with_it(lab, disposition):
+def test_a_truncated_gzip_is_refused_and_takes_no_stored_row_with_it(each_lab, disposition):
+    lab = each_lab
     lab.execute(SALES, bronze, lab.file("sales.csv.gz", PACKED))
     outcome = lab.execute(SALES, bronze, lab.file("sales.csv.gz", PACKED[:-6]), write_disposition=disposition)
     assert (outcome.exit_code, "cut short" in outcome.run.error, lab.rows(SALES).height) == (1, True, 9)

@@ -15,7 +15,7 @@ def test_the_clean_run_holds_the_lines_of_its_files(story):
 
 
 @pytest.mark.parametrize(("name", "number"), [([*COMMANDS][-n % len(COMMANDS)], n) for n in range(KILLS)])
-def test_after_a_kill_one_more_run_gives_the_clean_runs_tables_and_ledger(story, victims, medallion, name, number):
+def test_after_a_kill_one_more_run_gives_the_clean_tables_and_ledger(story, victims, medallion, killed, name, number):
     rng = seeded("kill", number)
     for _ in range(20):  # A late kill can miss the end of its run, and does not count.
         at, delay = rng.randint(1, story.rewind(name).moments), rng.choice([0, rng.uniform(0, 0.02)])
@@ -24,4 +24,4 @@ def test_after_a_kill_one_more_run_gives_the_clean_runs_tables_and_ledger(story,
     assert code == -signal.SIGKILL
     if number % 7 == 6:  # The run that is mending it dies too.
         victims.run(story.lab, *COMMANDS[name], at=rng.randint(1, 12))
-    story.assert_one_more_run_mends(name, medallion)
+    killed(name, story.assert_one_more_run_mends(name, medallion))

@@ -7,7 +7,7 @@ import pytest
 from shared.common.warehouse.embedded import listing
 from shared.common.warehouse.embedded.listing import Stored
 from tests.chaos.stored import FILES, load
-from tests.chaos.story import BAD, COMMANDS, GOOD, ROUNDS, bars, tables_of
+from tests.chaos.story import BAD, COMMANDS, GOOD, ROUNDS, bars, on_each_warehouse, tables_of
 from tests.dataflow.markets.bars import SILVER
 from tests.shared.streaming.feeds import until
 
@@ -42,9 +42,11 @@ def test_a_run_beside_maintenance_and_a_reader_is_seen_whole_or_not_at_all(story
     assert tables_of(story.lab) == step.after
 
 
+@on_each_warehouse
 @each_round
-def test_a_run_beside_a_stream_gives_the_tables_of_one_run(lab, victims, number):
+def test_a_run_beside_a_stream_gives_the_tables_of_one_run(each_lab, victims, number):
     """Each file has its own symbol, so that the order in which they land decides nothing."""
+    lab = each_lab
     files = [lab.file(f"{place}/{s}.csv", bars((s, number), [s])) for place, s in (("in", "A"), ("by-hand", "B"))]
     stream = victims.start(lab, "run", *SILVER.split(), "--input_mode", "stream", "--input_path", "in")
     until(lambda: lab.warehouse.parts("markets_bronze.bars"))

@@ -1,6 +1,7 @@
-"""Imports Beam once, then forks a `medallion` command for each line of input, under the faults that the line names.
+"""Forks a `medallion` command for each line of input, under the faults that the line names.
 
-Polars cannot be forked once it has been used, so this process only imports it.
+It imports whatever its commands have imported, so that later ones start at once. Polars cannot be forked once it has
+been used, so this process never runs it.
 """
 
 import ctypes
@@ -14,21 +15,14 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import psutil
 
-from shared.common import catalog
 from shared.tooling.cli import main
 
-SLOW_TO_IMPORT = (
-    "apache_beam.runners.portability.fn_api_runner",
-    "pyiceberg.io.pyarrow",
-    "shared.common.warehouse.embedded.folder",
-    "shared.common.warehouse.embedded.sql",
-    "shared.tooling.stream",
-)
 WRITES = {"os.link", "os.remove", "os.rename", "os.rmdir", "os.utime"}
 
 
@@ -67,6 +61,7 @@ def obey_permissions():
 
 def suffer(args, folder, env, report, at=None, delay=0, file_bytes=None, unprivileged=False, cpu=None, memory=None):
     """At moment `at` it is killed, or with `file_bytes`, no file can grow past that size from then on."""
+    known = set(sys.modules)
     os.chdir(folder)
     os.environ.update(env)
     time.tzset()
@@ -87,6 +82,7 @@ def suffer(args, folder, env, report, at=None, delay=0, file_bytes=None, unprivi
         moments.at = None
         limit(resource.RLIMIT_FSIZE, resource.RLIM_INFINITY)
         said = {"output": sys.stdout.getvalue(), "errors": sys.stderr.getvalue(), "moments": moments.count}
+        said["modules"] = [name for name in sys.modules.copy() if name not in known]
         Path(report).write_text(json.dumps(said))
         os._exit(stopped.code or 0)
     finally:
@@ -102,14 +98,16 @@ def die_above(resident_bytes):
 
 
 if __name__ == "__main__":
-    for module in SLOW_TO_IMPORT:
-        import_module(module)
-    for pipeline in catalog.select(["markets"]):
-        pipeline.load()
-    gc.freeze()
+    import_module("shared.common.runner")
     for order in map(json.loads, sys.stdin):
         if isinstance(order, int):
             print(os.waitstatus_to_exitcode(os.waitpid(order, 0)[1]), flush=True)
+        elif isinstance(order, list):
+            for module in order:
+                with suppress(ImportError):  # Some are made by other modules, and have no file.
+                    import_module(module)
+            gc.freeze()
+            print(0, flush=True)
         elif pid := os.fork():
             print(pid, flush=True)
         else:

@@ -37,7 +37,11 @@ class Victims:
 
     def wait(self, pid):
         code, report = self._ask(pid), self.reports.pop(pid)
-        return Ended(code) if code < 0 else Ended(code, **json.loads(report.read_text()))
+        if code < 0:
+            return Ended(code)
+        said = json.loads(report.read_text())
+        self._ask(said.pop("modules"))
+        return Ended(code, **said)
 
     def run(self, lab, *args, **faults):
         return self.wait(self.start(lab, *args, **faults))

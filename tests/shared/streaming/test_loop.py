@@ -1,8 +1,6 @@
 import os
 import random
 import signal
-import subprocess
-import sys
 import time
 from contextlib import closing
 from itertools import repeat
@@ -17,7 +15,7 @@ from shared.common.streaming import pubsub as subscribing
 from shared.common.streaming.pubsub import Subscription
 from shared.common.streaming.rounds import Messages
 from shared.common.warehouse.embedded import EmbeddedWarehouse
-from tests.lab import ROOT
+from tests.chaos.victims import forking
 from tests.pubsub_server import SUBSCRIPTION
 from tests.shared.streaming.feeds import BRONZE, LIVE, bar, carry, loop_for, message, running, stored_ids, until
 
@@ -33,11 +31,8 @@ def impatient(monkeypatch):
 def test_twenty_kills_with_redelivery_disorder_and_poison_leave_every_message_exactly_once(lab, pubsub):
     rng, ids, good = random.Random(4), [], 0
     pubsub.disorder, pubsub.forgetfulness = 0.3, 0.2
-    command = [sys.executable, "-m", "tests.shared.streaming.victims", "run", *LIVE.split(), *STREAM]
-    env = os.environ | {"MEDALLION_WAREHOUSE": lab.address}
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
 
-    with subprocess.Popen(command, cwd=ROOT, env=env, **pipes) as forks:
+    with forking(lab.folder) as victims:
 
         def live(wait, number):
             nonlocal good
@@ -45,15 +40,12 @@ def test_twenty_kills_with_redelivery_disorder_and_poison_leave_every_message_ex
             ids.extend(pubsub.publish(b"\xff\x00", b"{", bar(low=50)) + pubsub.publish(bar(), schema_version="9"))
             good += 30
             pubsub.end_leases()
-            forks.stdin.write("\n")
-            pid, pulls = int(forks.stdout.readline()), pubsub.calls["Pull"]
-            try:
-                until(lambda: pubsub.calls["Pull"] > pulls)
-                began = time.monotonic()
-                wait()
-            finally:
-                os.kill(pid, number)
-            return time.monotonic() - began, int(forks.stdout.readline())
+            pulls, pid = pubsub.calls["Pull"], victims.start(lab, "run", *LIVE.split(), *STREAM)
+            until(lambda: pubsub.calls["Pull"] > pulls)
+            began = time.monotonic()
+            wait()
+            os.kill(pid, number)
+            return time.monotonic() - began, victims.wait(pid).code
 
         # Kills are spread over the time that this machine takes to acknowledge a first round.
         seconds, code = live(lambda: until(lambda: pubsub.calls["Acknowledge"]), signal.SIGINT)

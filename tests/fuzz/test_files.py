@@ -1,0 +1,102 @@
+"""Damaged files and messages cost only themselves."""
+
+import gzip
+import io
+import json
+import zipfile
+
+import polars as pl
+import pytest
+
+from dataflow.pipelines.literature.sample import book
+from dataflow.pipelines.markets.bronze.yahoo_bronze_stream.pipeline import YAHOO
+from dataflow.pipelines.markets.contracts import BRONZE_BARS
+from shared.common.reading.layout import find_layout
+from shared.common.reading.source import Source
+from shared.common.repair.payloads import TEXT, read_payloads
+from shared.common.streaming.decode import as_frame, decode
+from shared.common.warehouse.parts import read_part
+from tests.dataflow.weather.replies import reply
+from tests.fuzz.damage import damaged, outcomes
+from tests.reader import read
+from tests.shared.streaming.feeds import bar, message
+from tests.shared.tables import SALES
+
+HEADER = "id,date,item,qty,price\n"
+ROWS = [{"id": n, "date": "2024-02-01", "item": {"a": [1, "b"]}, "qty": 1, "price": 2.5} for n in range(3)]
+TABLES = [
+    HEADER + '1,2024-02-01 12:00,"a ""mug"",\nblue",1,2.50\n2,2024-02-02T12:00Z,jug,2,7\n3,2024-02-03,cup,3,1\n',
+    'Sales\r\n\r\nid;Date;Time;qty;price;paid\r\n1;13.02.2024;9:30;1.200;"2,50";yes\r\n2;1.3.2024;0930;1;(3,-);0\r\n',
+    json.dumps(ROWS),
+    json.dumps({"rows": ROWS}, indent=1),
+    "\n".join(map(json.dumps, ROWS)),
+]
+QUOTES = {"open": [10, 10], "high": [12, 12], "low": [9, 9], "close": [11, 11], "volume": [5, 6]}
+CHART = {
+    "meta": {"symbol": "AAA", "dataGranularity": "1m", "exchangeTimezoneName": "America/New_York"},
+    "timestamp": [1772463600, 1772463660],
+    "indicators": {"quote": [QUOTES]},
+}
+DOMAINS = {
+    "markets": [
+        "Symbol,Interval,Datetime,Open,High,Low,Close,Volume\n"
+        + "".join(f"AAA,1m,2026-03-02 10:0{n},10,12,9,11,100\n" for n in range(3)),
+        "Price,Close,High,Low,Open,Volume\nTicker,AAA,AAA,AAA,AAA,AAA\nDate,,,,,\n"
+        + "".join(f"2026-03-0{n},11,12,9,10,100\n" for n in (2, 3, 4)),
+        json.dumps({"chart": {"result": [CHART], "error": None}}),
+    ],
+    "weather": [
+        json.dumps(reply(temperature_2m=[1.5, None, 3], precipitation=[0, 0.2, 0])),
+        "latitude,longitude,utc_offset_seconds,timezone\n10.0,20.5,3600,Europe/Paris\n\ntime,temperature_2m (°F)\n"
+        + "".join(f"2026-03-02T0{n}:00,4{n}\n" for n in range(3)),
+    ],
+    "literature": [book(7, "A Tale", ["It was a fine day. All went well.", "Then it rained."])],
+}
+
+
+def test_a_damaged_table_is_refused_or_has_every_row_accounted_for(lab):
+    def parse(text):
+        return read(lab, SALES, Source(), "sales", text, frame_rows=2 if len(text) % 4 == 0 else 1000)
+
+    for text, (rows, dead, account) in outcomes(parse, damaged("tables", TABLES, 60)):
+        assert account.refusals or account.read == rows.height + dead.height, text
+
+
+def test_damaged_bytes_in_a_container_are_refused_or_read(lab):
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(zipfile.ZipInfo("sales.csv"), TABLES[0])
+    pl.read_csv(TABLES[0].encode()).write_parquet(parquet := io.BytesIO())
+    whole = [data.decode("latin-1") for data in (gzip.compress(TABLES[0].encode(), mtime=0), zipped.getvalue())]
+    whole.append(parquet.getvalue().decode("latin-1"))
+
+    def parse(text):
+        return read(lab, SALES, Source(), "sales", text.encode("latin-1", "replace"))
+
+    for text, (rows, dead, account) in outcomes(parse, damaged("containers", whole, 60)):
+        assert account.refusals or account.read == rows.height + dead.height, text
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_no_damaged_file_stops_a_layer_of_its_domain(lab, domain):
+    files = [lab.file(f"in/{n}", text) for n, text in enumerate(damaged(domain, DOMAINS[domain], 15))]
+    ended = lab.attempt(domain, files[0].parent).values()
+    assert [each.run.error for each in ended if not each.completed] == []
+    assert all(each.run.rows_read for each in ended if each.run.pipeline.endswith("silver_batch"))
+
+
+def test_a_damaged_message_is_judged_by_the_checks_and_costs_no_other(lab):
+    one, other = bar("15:00").decode(), bar("15:01", note={"a": [1]}).decode()
+    noisy = [message(text.encode()) for text in damaged("messages", [one, f"[{one}, {other}]", f"{one}\n{other}"], 300)]
+    batch = decode(as_frame([*noisy, good := message(bar("16:00"))]), lab.job(BRONZE_BARS), YAHOO)
+    dead = pl.concat(map(read_part, batch.account.dead_letters))
+    assert dead.filter(reason_code="unreadable_message")["payload"].to_list() == []
+    assert batch.account.read == batch.rows.height + dead.height + batch.account.filtered
+    assert batch.rows.filter(_source=good[0]).height == 1
+
+
+def test_a_damaged_correction_gives_one_row_and_leaves_its_neighbours_alone():
+    layout = find_layout(TABLES[0], SALES.columns, Source())
+    noisy = damaged("payloads", ['1,2024-02-01,"a\nmug",1,2.50', "2,2024-02-02,jug,2,7"], 300)
+    texts = [each for text in noisy for each in (text, "good,2024-02-03,cup,3,1")]
+    cells = read_payloads(pl.DataFrame({TEXT: texts}), layout, SALES.columns)
+    assert cells["sale_id"].gather_every(2, 1).to_list() == ["good"] * (len(texts) // 2)
