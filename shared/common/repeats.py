@@ -5,8 +5,9 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+_WORTH_A_LOOK = 8192  # Rows. Fewer are quicker done plainly.
 _PEEKED = 1024
-_LONG_RUN = 8
+_REPEATS = 8
 
 
 def is_repeated(hashes: pl.Series) -> pl.Series:
@@ -15,26 +16,56 @@ def is_repeated(hashes: pl.Series) -> pl.Series:
     return hashes.is_in(pl.Series(ordered[1:][ordered[1:] == ordered[:-1]]).implode())
 
 
-def runs(values: pl.Series) -> tuple[pl.Series, pl.Series] | None:
-    """Each run's value and length, if the values start out in long runs of equal ones. Null is a value."""
-    if len(values) < _PEEKED or values.head(_PEEKED).rle_id()[-1] * _LONG_RUN > _PEEKED:
+def few(values: pl.Series) -> pl.Series | None:
+    """Every distinct value at least once, if they come in runs or start out as few. Null is a value."""
+    if found := _runs(values):
+        return found[0]
+    return values.unique() if _has_few_words(values) else None
+
+
+def condensed(values: pl.Series) -> pl.Series:
+    """The same set of values, in fewer rows where that is cheap."""
+    return values if (found := few(values)) is None else found
+
+
+def coded(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """The distinct words and each cell's index among them, if they come in runs or start out as few."""
+    found = _runs(text)
+    if not found and not _has_few_words(text):
+        return None
+    words = pl.Categories.random()
+    codes = (found[0] if found else text).cast(pl.Categorical(words))
+    return words.to_series(), _expanded(codes.to_physical(), found[1]) if found else codes.to_physical()
+
+
+def per_run(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """A function of each value alone, worked out once for many where they come in runs or start out as few."""
+    found = _runs(values)
+    if not found and not _has_few_words(values):
+        return function(values)
+    given = found[0] if found else values.unique()
+    if (results := function(given)).equals(given, check_dtypes=True):
+        return values
+    if found:
+        return _expanded(results, found[1])
+    return values.replace_strict(given, results, return_dtype=results.dtype).alias(results.name)
+
+
+def _runs(values: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """Each run's value and length."""
+    if len(values) < _WORTH_A_LOOK or values.head(_PEEKED).rle_id()[-1] * _REPEATS > _PEEKED:
         return None
     found = values.rle().struct
     return found["value"].alias(values.name), found["len"]
 
 
-def few(values: pl.Series) -> pl.Series:
-    """Every distinct value at least once, in fewer rows where that is cheap."""
-    return found[0] if (found := runs(values)) else values
+def _has_few_words(values: pl.Series) -> bool:
+    if len(values) < _WORTH_A_LOOK or values.dtype != pl.String:
+        return False
+    return values.head(_WORTH_A_LOOK).n_unique() * _REPEATS <= _WORTH_A_LOOK
 
 
-def per_run(values: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """A function of each value alone, worked out once per run where there are runs."""
-    if not (found := runs(values)):
-        return function(values)
-    given, lengths = found
-    if (results := function(given)).equals(given, check_dtypes=True):
-        return values
-    if len(results) == 1:
-        return results.new_from_index(0, len(values))
-    return results.gather(np.arange(len(results), dtype=np.uint32).repeat(lengths.to_numpy()))
+def _expanded(values: pl.Series, lengths: pl.Series) -> pl.Series:
+    if len(values) == 1:
+        return values.new_from_index(0, lengths[0])
+    return values.gather(np.arange(len(values), dtype=np.uint32).repeat(lengths.to_numpy()))

@@ -6,17 +6,23 @@ import polars as pl
 
 _VOLUME = pl.col("volume").sum()
 
+
+def _candle(price: str, spread: str, last: str, count: pl.Expr) -> dict[str, pl.Expr]:
+    return {
+        "open": pl.col("open").min_by("bar_time"),
+        "high": pl.col("high").max(),
+        "low": pl.col("low").min(),
+        "close": pl.col("close").max_by(last),
+        "volume": _VOLUME,
+        "vwap": pl.when(_VOLUME > 0).then((pl.col(price) * pl.col("volume")).sum() / _VOLUME),
+        "max_spread": pl.col(spread).max(),
+        "bar_count": count,
+    }
+
+
 CANDLE_COLUMNS = ("symbol", "interval", "bar_time", "open", "high", "low", "close", "volume", "typical_price", "spread")
-CANDLE = {
-    "open": pl.col("open").min_by("bar_time"),
-    "high": pl.col("high").max(),
-    "low": pl.col("low").min(),
-    "close": pl.col("close").max_by("bar_time"),
-    "volume": _VOLUME,
-    "vwap": pl.when(_VOLUME > 0).then((pl.col("typical_price") * pl.col("volume")).sum() / _VOLUME),
-    "max_spread": pl.col("spread").max(),
-    "bar_count": pl.len(),
-}
+CANDLE = _candle("typical_price", "spread", "bar_time", pl.len())
+MERGED = _candle("vwap", "max_spread", "last", pl.col("bar_count").sum())  # Of candles that run `bar_time` to `last`.
 
 SPREAD = pl.col("high") - pl.col("low")
 TYPICAL_PRICE = (pl.col("high") + pl.col("low") + pl.col("close")) / 3

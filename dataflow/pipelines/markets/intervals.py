@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from shared.common.repeats import few, per_run
+from shared.common.repeats import condensed, per_run
 
 MINUTE = 60_000_000
 DAY = 1440 * MINUTE
@@ -45,7 +45,7 @@ def from_spacing(spacing: int) -> str | None:
 
 
 def distinct(values: pl.Series) -> list[str]:
-    return few(values).drop_nulls().unique().to_list()
+    return condensed(values).drop_nulls().unique().to_list()
 
 
 def translate(values: pl.Series, function: Callable[[str], object], dtype: pl.DataType) -> pl.Series:

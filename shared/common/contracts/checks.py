@@ -10,7 +10,7 @@ import polars as pl
 from shared.common.contracts.columns import Column
 from shared.common.contracts.table import Rule, Table
 from shared.common.errors import MedallionError
-from shared.common.repeats import runs
+from shared.common.repeats import few
 
 _BOUNDS: dict[str, tuple[str, Callable[[pl.Expr, Any], pl.Expr], str]] = {
     "gt": ("out_of_bounds", operator.gt, "must be above {}"),
@@ -50,9 +50,9 @@ def breaches(frame: pl.DataFrame, rules: Sequence[Rule]) -> list[tuple[Rule, pl.
 
 
 def _holds_on_few(frame: pl.DataFrame, rule: Rule) -> bool:
-    """Codes come in runs, and one look at a run vouches for all of it."""
-    found = runs(frame[rule.of_text]) if rule.of_text else None
-    return found is not None and bool(found[0].to_frame().select(rule.holds.all()).item())
+    """Codes repeat, and one look at each vouches for all of its rows."""
+    found = few(frame[rule.of_text]) if rule.of_text else None
+    return found is not None and bool(found.to_frame().select(rule.holds.all()).item())
 
 
 def audit(frame: pl.DataFrame, table: Table, rules: Sequence[Rule]) -> dict[str, int]:

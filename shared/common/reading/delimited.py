@@ -14,7 +14,7 @@ from shared.common.reading.times import with_clock
 
 def read_lines(data: bytes) -> pl.DataFrame:
     """Each line as `_payload`, with its index as `_position`."""
-    lines = pl.read_lines(data, name=PAYLOAD) if data else pl.DataFrame(schema={PAYLOAD: pl.String})
+    lines = pl.read_lines(data, name=PAYLOAD).rechunk() if data else pl.DataFrame(schema={PAYLOAD: pl.String})
     return lines.with_columns(pl.int_range(pl.len()).alias(POSITION.name), pl.lit(None, pl.String).alias(FAULT))
 
 
@@ -83,7 +83,7 @@ def _split(records: pl.DataFrame, data: bytes, layout: Layout, wanted: Collectio
         skip = 0
 
     def parse(truncate: bool) -> pl.DataFrame:
-        return pl.scan_csv(
+        cells = pl.scan_csv(
             data,
             has_header=False,
             separator=separator,
@@ -91,6 +91,7 @@ def _split(records: pl.DataFrame, data: bytes, layout: Layout, wanted: Collectio
             schema=dict.fromkeys(names, pl.String),
             truncate_ragged_lines=truncate,
         ).select(kept).collect().slice(skip)  # fmt: skip
+        return pl.DataFrame([cells.drop_in_place(name).rechunk() for name in kept])  # Never two copies of them all.
 
     try:
         cells = parse(truncate=False)

@@ -16,7 +16,7 @@ from shared.common.account import Account
 from shared.common.batch import Batch
 from shared.common.transforms.shards import Sharder, assemble
 from shared.common.transforms.steps import Transform, flat_map, gather, job_of, step
-from shared.common.writing.latest import Order, losers, without
+from shared.common.writing.latest import Order, only_latest
 
 FrameFunction = Callable[[pl.DataFrame], pl.DataFrame]
 
@@ -26,10 +26,11 @@ class Regroup(Transform):
     """The same rows, in frames that each hold whole groups."""
 
     by: Sequence[str]
+    thin: FrameFunction | None = None  # Drops duplicates from a frame on its way, where that may help.
 
     def expand(self, batches: PCollection[Batch]) -> Any:
         job = job_of(batches.pipeline)
-        sharder = Sharder(job, tuple(self.by))
+        sharder = Sharder(job, tuple(self.by), self.thin)
         surveyed = batches | "Survey" >> step(job, sharder.survey, ahead=2)
         samples = gather(surveyed | "Sample" >> flat_map(lambda item: [item.sample]), "Samples")
         cuts = samples | "Cut" >> step(job, lambda found: [sharder.cut(found)])
@@ -57,9 +58,11 @@ def _apply(batch: Batch, function: FrameFunction, lost_as: str, where: pl.Expr |
     yield Batch(result, batch.account + account, batch.unique_on if same_keys else frozenset())
 
 
-def _mapping(batches: PCollection[Batch], function: FrameFunction, lost_as: str, where: pl.Expr | None = None) -> Any:
+def _mapping(
+    batches: PCollection[Batch], function: FrameFunction, lost_as: str, where: pl.Expr | None = None, ahead: int = 1
+) -> Any:
     apply = partial(_apply, function=function, lost_as=lost_as, where=where)
-    return step(job_of(batches.pipeline), apply, ahead=1, gives=Batch)
+    return step(job_of(batches.pipeline), apply, ahead=ahead, gives=Batch)
 
 
 @dataclass(eq=False)
@@ -69,19 +72,27 @@ class MapFrames(Transform):
     function: FrameFunction
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        return batches | _mapping(batches, self.function, "filtered")
+        return batches | _mapping(batches, self.function, "filtered", ahead=0)
 
 
 @dataclass(eq=False)
 class MapGroups(Transform):
-    """Apply a function to frames that each hold whole groups. It consumes the rows that `where` lets through."""
+    """Apply a function to frames that each hold whole groups. It consumes the rows that `where` lets through.
+
+    `latest` is a key that includes `by`. Only each key's latest row is kept, as by KeepLatest but in the same shuffle.
+    """
 
     by: Sequence[str]
     function: FrameFunction
     where: pl.Expr | None = None
+    latest: Sequence[str] = ()
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        return batches | Regroup(self.by) | "Apply" >> _mapping(batches, self.function, "absorbed", self.where)
+        latest = partial(only_latest, key=tuple(self.latest)) if self.latest else None
+        groups = batches | Regroup(self.by, latest)
+        if latest:
+            groups |= "Choose" >> _choosing(batches, self.latest, latest)
+        return groups | "Apply" >> _mapping(batches, self.function, "absorbed", self.where)
 
 
 @dataclass(eq=False)
@@ -94,7 +105,7 @@ class Aggregate(Transform):
     where: pl.Expr | None = None
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        summaries = batches | "Summarise" >> _mapping(batches, self.partial, "absorbed", self.where)
+        summaries = batches | "Summarise" >> _mapping(batches, self.partial, "absorbed", self.where, ahead=2)
         return summaries | "Combine" >> MapGroups(self.by, self.combine)
 
 
@@ -106,10 +117,12 @@ class KeepLatest(Transform):
     order: Order = ()
 
     def expand(self, batches: PCollection[Batch]) -> Any:
-        key, order = tuple(self.key), tuple(self.order)
+        latest = partial(only_latest, key=tuple(self.key), order=tuple(self.order))
+        return batches | Regroup(self.key, latest) | "Choose" >> _choosing(batches, self.key, latest)
 
-        def choose(batch: Batch) -> Iterator[Batch]:
-            for kept in _apply(batch, lambda frame: without(frame, losers(frame, key, order)), "duplicates"):
-                yield replace(kept, unique_on=frozenset(key))
 
-        return batches | Regroup(key) | "Choose" >> step(job_of(batches.pipeline), choose, ahead=1, gives=Batch)
+def _choosing(batches: PCollection[Batch], key: Sequence[str], latest: FrameFunction) -> Any:
+    def choose(batch: Batch) -> Iterator[Batch]:
+        return (replace(kept, unique_on=frozenset(key)) for kept in _apply(batch, latest, "duplicates"))
+
+    return step(job_of(batches.pipeline), choose, gives=Batch)

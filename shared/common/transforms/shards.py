@@ -7,7 +7,7 @@ A range that is still too large is split by the hash of the group.
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from typing import Any
@@ -15,8 +15,9 @@ from typing import Any
 import polars as pl
 
 from shared.common.account import Account
-from shared.common.batch import Batch, Slice, Spill, spill
+from shared.common.batch import Batch, Slice
 from shared.common.job import Job
+from shared.common.spill import Spill, divide, spill, spill_by
 from shared.common.warehouse.region import DAY, Ranges, Region
 
 INLINE_ROWS = 50_000  # Smaller frames cross the shuffle themselves.
@@ -56,6 +57,7 @@ class Cuts:
 class Sharder:
     job: Job
     by: Sequence[str]
+    thin: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # Drops rows that are duplicates in any company.
 
     def _axis_column(self, schema: pl.Schema) -> str:
         return next((name for name in self.by if name in schema and schema[name].is_temporal()), self.by[0])
@@ -112,16 +114,19 @@ class Sharder:
         elif isinstance(rows, Slice) and (clipped := self._clip_text(rows, cuts)):
             yield from clipped
         else:
-            frame = load(rows)
-            axis = self._axis(frame)
-            place = pl.Series(cuts.starts, dtype=axis.dtype).search_sorted(axis, side="right") if cuts.starts else None
-            place = pl.zeros(len(axis), pl.UInt32, eager=True) if place is None else place * axis.is_not_null()
-            shard = pl.Series(first, dtype=pl.UInt64).gather(place)
-            if shards > len(ranges):
-                shard += frame.select(self.by).hash_rows() % pl.Series(cuts.widths, dtype=pl.UInt64).gather(place)
-            split = frame.with_columns(_shard=shard).partition_by("_shard", as_dict=True, include_key=False)
-            parts: Sequence[Rows] = [*split.values()] if _is_small(frame) else spill(split.values(), self.job.staging)
-            yield from zip((number for (number,) in split), parts, strict=True)
+            yield from self._scatter(load(rows), cuts, by_hash=shards > len(ranges))
+
+    def _scatter(self, frame: pl.DataFrame, cuts: Cuts, by_hash: bool) -> Iterator[tuple[int, Rows | Account]]:
+        if by_hash and self.thin:  # No hash can spread one key, so its repeats must go before the shuffle.
+            frame, before = self.thin(frame), frame.height
+            yield ACCOUNTS, Account(duplicates=before - frame.height)
+        axis = self._axis(frame)
+        place = pl.Series(cuts.starts, dtype=axis.dtype).search_sorted(axis, side="right") if cuts.starts else None
+        place = pl.zeros(len(axis), pl.UInt32, eager=True) if place is None else place * axis.is_not_null()
+        shard = pl.Series(cuts.first_shards, dtype=pl.UInt64).gather(place)
+        if by_hash:
+            shard += frame.select(self.by).hash_rows() % pl.Series(cuts.widths, dtype=pl.UInt64).gather(place)
+        yield from (divide(frame, shard) if _is_small(frame) else spill_by(frame, shard, self.job.staging)).items()
 
     def _clip_text(self, piece: Slice, cuts: Cuts) -> list[tuple[int, Slice]]:
         """The slice, narrowed to each shard that it has rows for, if those are few. Ids mostly come in runs."""

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from shared.common.contracts.table import Table
-from shared.common.repeats import runs
+from shared.common.repeats import coded
 from shared.common.storage import is_remote, store_for
 from shared.common.warehouse.interface import Part
 from shared.common.warehouse.region import EVERYTHING, Region, bounds_of
@@ -41,7 +41,8 @@ def write_part(frame: pl.DataFrame, folder: str, indexed: Iterable[str] = (), re
             # Doubles shrink by a quarter at best, and compressing them would double the time to write and read.
             compression={name: "none" if dtype.is_float() or name in packed else "snappy" for name, dtype in types},
             column_encoding=dict.fromkeys(packed, "DELTA_BINARY_PACKED"),
-            use_dictionary=[name for name, dtype in types if dtype == pl.String or dtype.is_decimal()],
+            use_dictionary=[name for name, dtype in types if dtype == pl.String],
+            store_decimal_as_integer=not is_remote(path),  # As Iceberg asks, up to 18 digits.
             write_statistics=list(bounds),
             store_schema=False,
         )
@@ -55,13 +56,11 @@ def write_rows(frame: pl.DataFrame, table: Table, folder: str) -> Part:
 
 
 def _as_arrow(values: pl.Series) -> pa.Array | pa.ChunkedArray:
-    """Text in runs comes as a dictionary, which spares the writer a look-up per row."""
-    if values.dtype == pl.String and not values.has_nulls() and (found := runs(values)):
-        coded = found[0].to_arrow().dictionary_encode()
-        if coded.dictionary.nbytes < ROW_GROUP_ROWS:  # Each row group stores all of it.
-            return pa.DictionaryArray.from_arrays(
-                coded.indices.to_numpy().repeat(found[1]), coded.dictionary, safe=False
-            )
+    """Text that repeats comes as a dictionary, which spares the writer a look-up per row."""
+    if values.dtype == pl.String and values.null_count() < len(values) and (found := coded(values)):
+        words, codes = found[0].to_arrow(), found[1].reinterpret(signed=True).to_arrow()
+        if words.nbytes < ROW_GROUP_ROWS:  # Each row group stores all of it.
+            return pa.DictionaryArray.from_arrays(codes, words, safe=False)
     return values.to_frame().to_arrow(compat_level=pl.CompatLevel.newest())[0]
 
 

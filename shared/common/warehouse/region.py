@@ -12,7 +12,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from shared.common.contracts.columns import DTYPES, Kind
-from shared.common.repeats import few
+from shared.common.repeats import condensed
 
 DAY = 86_400_000_000
 MAX_TIME_SPANS = 64
@@ -36,7 +36,7 @@ def bounds_of(frame: pl.DataFrame, columns: Iterable[str]) -> dict[str, Bounds]:
 
 
 def _bounds(values: pl.Series) -> Bounds:
-    distinct = few(values) if values.dtype == pl.String else values
+    distinct = condensed(values) if values.dtype == pl.String else values
     return Bounds(distinct.min(), distinct.max(), values.null_count())
 
 
@@ -65,7 +65,7 @@ class Ranges(BaseModel, frozen=True):
 
     @classmethod
     def of(cls, series: pl.Series) -> "Ranges":
-        kind, values = _KINDS[series.dtype], few(series.to_physical()).drop_nulls().unique().alias("v")
+        kind, values = _KINDS[series.dtype], condensed(series.to_physical()).drop_nulls().unique().alias("v")
         if kind == "timestamp":
             days = values.to_frame().group_by(day=pl.col("v") // DAY)
             spans = days.agg(low=pl.min("v"), high=pl.max("v")).select("low", "high").rows()

@@ -23,12 +23,20 @@ def losers(frame: pl.DataFrame, key: Sequence[str], order: Order = ()) -> pl.Ser
     if not len(index := repeated(frame, key)):
         return index
     ranks = [*order, *(name for name in (*ARRIVAL_ORDER, COMMIT.name) if name in frame.schema), "_row"]
-    rivals = frame.filter(_marked(frame, index)).with_columns(_row=index).sort(ranks)
-    return rivals.filter(~pl.struct(key).is_last_distinct())["_row"]
+    rivals = frame.lazy().with_row_index("_row").filter(_marked(frame, index))
+    return rivals.sort(ranks).filter(~pl.struct(key).is_last_distinct()).select("_row").collect().to_series()
 
 
 def without(frame: pl.DataFrame, index: pl.Series) -> pl.DataFrame:
-    return frame.filter(~_marked(frame, index)) if len(index) else frame
+    if not len(index):
+        return frame
+    stays = ~_marked(frame, index)
+    # In one chunk, or the next expression would copy the whole frame again. By column, it is still in the cache.
+    return pl.DataFrame([values.filter(stays).rechunk() for values in frame])
+
+
+def only_latest(frame: pl.DataFrame, key: Sequence[str], order: Order = ()) -> pl.DataFrame:
+    return without(frame, losers(frame, key, order))
 
 
 def _marked(frame: pl.DataFrame, index: pl.Series) -> pl.Series:

@@ -145,8 +145,10 @@ class Writer:
         incoming = total.add if self.mode == "merge" else []
         contested: dict[str, Part] = {}
         paths = {part.path for part in certain}
+        together = _as_one(incoming)
         for part in stored:
-            rivals = [other for other in incoming if _may_share_keys(part, other, table.key)]
+            near = incoming if _may_share_keys(part, together, table.key) else []
+            rivals = [other for other in near if _may_share_keys(part, other, table.key)]
             contested |= {rival.path: rival for rival in rivals}
             holds = going if going is not None and going.meets(part.stats) else None
             if part.path not in paths and (rivals or holds is not None):
@@ -227,6 +229,16 @@ def _without_refused(accounts: Sequence[Account]) -> Account:
 
 def _start(part: Part, column: str | None) -> int:
     return int(part.stats.get(column or "", Bounds(0, 0, 0)).low or 0)
+
+
+def _as_one(parts: Sequence[Part]) -> Part:
+    """A part whose bounds cover all of theirs."""
+    stats = {}
+    for name in parts[0].stats if parts else ():
+        each = [part.stats[name] for part in parts]
+        ends = [end for bounds in each for end in (bounds.low, bounds.high) if end is not None]
+        stats[name] = Bounds(min(ends, default=None), max(ends, default=None), sum(b.nulls for b in each))
+    return Part("", 0, 0, stats)
 
 
 def _may_share_keys(a: Part, b: Part, key: Sequence[str]) -> bool:

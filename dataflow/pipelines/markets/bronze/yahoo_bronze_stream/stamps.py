@@ -14,7 +14,7 @@ from dataflow.pipelines.markets.sessions import per_exchange, sessions
 from shared.common.contracts.columns import TIMESTAMP
 from shared.common.reading import FILE, SKIP, Context, is_empty, wall_clock, zoned
 from shared.common.reading.source import PAYLOAD, Frames, unreadable
-from shared.common.repeats import few, per_run
+from shared.common.repeats import condensed, per_run
 
 TIME, WALL = pl.col("bar_time"), wall_clock("bar_time")
 SURVEYED = ("symbol", "interval", "bar_time", "exchange_zone", "session_open", "session_close")
@@ -137,7 +137,9 @@ def _with_intervals(bars: pl.DataFrame, context: Context) -> pl.DataFrame:
     stated = translate(bars["interval"], canonical, pl.String())
     if stated.has_nulls():
         intervals = context.facts
-        if set(few(bars[FILE].filter(stated.is_null() & bars["bar_time"].is_not_null())).unique()) - set(intervals):
+        if set(condensed(bars[FILE].filter(stated.is_null() & bars["bar_time"].is_not_null())).unique()) - set(
+            intervals
+        ):
             intervals = context.of_whole(_survey_all) | intervals  # Its first lines all state theirs.
         by_file = pl.Series("interval", [intervals.get(n) for n in range(len(context.sources))], dtype=pl.String)
         worked_out = by_file.gather(bars[FILE])

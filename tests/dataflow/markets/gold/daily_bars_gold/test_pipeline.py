@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from dataflow.pipelines.markets.contracts import DAILY_BARS
-from dataflow.pipelines.markets.gold.daily_bars_gold.pipeline import COUNTS, build, daily_bars
+from dataflow.pipelines.markets.gold.daily_bars_gold.pipeline import COUNTS, build, daily_bars, stretches
 from dataflow.pipelines.markets.silver.bars_silver_batch.pipeline import enrich
 from tests.dataflow.markets.bars import HEADER, SILVER, bar, read_bars
 
@@ -51,8 +51,10 @@ def test_a_correction_replaces_its_day_and_reads_no_other(lab):
 )
 def test_one_interval_makes_the_day(lab, bars, chosen):
     silver = enrich(read_bars(lab, "a.csv", HEADER + "".join(bars)).rows)
-    assert daily_bars(silver.filter(COUNTS))["interval"].to_list() == chosen
+    assert daily_bars(stretches(silver.filter(COUNTS)))["interval"].to_list() == chosen
 
 
 def test_a_day_without_volume_has_no_vwap(lab):
-    assert daily_bars(enrich(read_bars(lab, "a.csv", HEADER + at("09:30", volume=0)).rows))["vwap"].to_list() == [None]
+    assert daily_bars(stretches(enrich(read_bars(lab, "a.csv", HEADER + at("09:30", volume=0)).rows)))[
+        "vwap"
+    ].to_list() == [None]
