@@ -1,6 +1,6 @@
 """The contract of a live table: event-time windows over a bronze stream. Nothing here imports Beam."""
 
-import re
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -10,9 +10,8 @@ import polars as pl
 from pydantic import Field, field_validator
 
 from shared.common.contracts import Row, Table, column
+from shared.common.durations import duration
 from shared.common.settings import Settings
-
-_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 class WindowSettings(Settings):
@@ -25,9 +24,7 @@ class WindowSettings(Settings):
     @field_validator("allowed_lateness", mode="before")
     @classmethod
     def _as_seconds(cls, value: Any) -> int:
-        if not (match := re.fullmatch(r"([0-9]{1,7})([smhd]?)", str(value))):
-            raise ValueError("not a duration; try 90, 90s, 5m or 1h")
-        return int(match[1]) * _SECONDS[match[2]]
+        return math.ceil(duration(value).total_seconds())
 
 
 class LiveRow(Row):

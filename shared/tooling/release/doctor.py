@@ -124,7 +124,11 @@ def _needs(services: Services, purpose: Purpose) -> Sequence[tuple[str, Test, li
             (email, account, _ACT_AS),
         ]
     return [
-        ("project", project, ["dataflow.jobs.create", "dataflow.jobs.get", "dataflow.jobs.list"]),
+        (
+            "project",
+            project,
+            [f"dataflow.{each}" for each in ("jobs.create", "jobs.get", "jobs.list", "messages.list")],
+        ),
         ("templates bucket", templates, ["storage.objects.get"]),
         (email, account, _ACT_AS),
     ]
