@@ -7,8 +7,8 @@ from typing import Any
 import yaml
 
 MAX_CHARACTERS = 1 << 18
-MAX_VALUES = 50_000  # Aliases can make a short text very large.
-_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][-+]\d+)?")
+MAX_VALUES, MAX_EXPANDED = 50_000, 1 << 20  # Aliases can make a short text very large.
+_NUMBER = re.compile(r"-?(0|[1-9]\d{0,99})(\.\d+)?([eE][-+]\d+)?")
 _PLAIN = {
     f"tag:yaml.org,2002:{tag}" for tag in ("str", "int", "float", "bool", "null", "timestamp", "seq", "map", "value")
 }
@@ -29,6 +29,8 @@ class Problem(Exception):
 class Document:
     value: Any = None
     lines: dict[Place, int] = field(default_factory=dict)
+    _values: int = 0
+    _characters: int = 0
 
     @classmethod
     def parse(cls, text: str) -> "Document":
@@ -56,8 +58,7 @@ class Document:
 
     def _read(self, node: yaml.Node, place: Place) -> Any:
         line = self.lines.setdefault(place, node.start_mark.line + 1)
-        if len(self.lines) > MAX_VALUES:
-            raise Problem(line, f"a flow may hold {MAX_VALUES:,} values.")
+        self._count(node, line)
         if node.tag not in _PLAIN:
             raise Problem(line, "a flow holds only plain values, with no tags.")
         if isinstance(node, yaml.SequenceNode):
@@ -71,6 +72,13 @@ class Document:
             return node.value.lower() == "true"
         return None if kind == "null" else node.value
 
+    def _count(self, node: yaml.Node, line: int) -> None:
+        self._values += 1
+        self._characters += len(node.value) if isinstance(node, yaml.ScalarNode) else 0
+        if self._values > MAX_VALUES or self._characters > MAX_EXPANDED:
+            most = f"{MAX_VALUES:,} keys and values, of {MAX_EXPANDED:,} characters"
+            raise Problem(line, f"with its aliases written out, a flow may hold {most}.")
+
     def _mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
@@ -78,6 +86,7 @@ class Document:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise Problem(line, "a key is a plain name.")
+            self._count(key, line)
             if key.value in own:
                 raise Problem(line, f"{key.value} is given twice.")
             self.lines[*place, key.value] = line

@@ -1,4 +1,7 @@
-"""${NAME} references. They are resolved only where the value is used, so no graph, log or report holds a secret."""
+"""References to an environment variable, ${NAME}, or to a secret in Secret Manager, ${projects/P/secrets/NAME}.
+
+They are resolved only where the value is used, so no graph, log or report holds a secret.
+"""
 
 import os
 import re
@@ -8,16 +11,38 @@ from urllib.parse import quote, quote_plus
 
 from shared.common.errors import InputError, MedallionError
 
-REFERENCE = re.compile(r"\$\{(\w+)\}")
+REFERENCE = re.compile(r"\$\{(?:(\w+)|(projects/[\w.:-]+/secrets/[\w-]+)(?:/versions/([\w-]+))?)\}")
+SECRETS_EMULATOR = "SECRET_MANAGER_EMULATOR_HOST"
+
+_resolved: set[tuple[str, str]] = set()  # Each value that has been given out, with its reference.
 
 
 def resolve(text: str) -> str:
     def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(f"the environment variable {match[1]} is not set.")
-        return os.environ[match[1]]
+        variable, secret, version = match.groups()
+        found = os.environ.get(variable) if variable else _fetch(f"{secret}/versions/{version or 'latest'}")
+        if found is None:
+            raise InputError(f"the environment variable {variable} is not set.")
+        _resolved.add((found, match[0]))
+        return found
 
     return REFERENCE.sub(value, text)
+
+
+def _fetch(version: str) -> str:
+    from google.cloud.secretmanager import SecretManagerServiceClient
+
+    from shared.common.cloud import access
+
+    url = access.emulator(SECRETS_EMULATOR)
+    credentials = access.credentials(emulated=url is not None)
+    client = SecretManagerServiceClient(credentials=credentials, transport="rest", client_options={"api_endpoint": url})
+    with client, access.explained(version, "roles/secretmanager.secretAccessor"):
+        data = client.access_secret_version(name=version, timeout=access.TIMEOUT).payload.data
+    try:
+        return data.decode().rstrip("\r\n")  # As `echo KEY | gcloud secrets create` leaves it.
+    except UnicodeError:
+        raise InputError(f"{version} is not text.") from None
 
 
 @contextmanager
@@ -27,7 +52,7 @@ def hiding(params: object, *literals: str | None) -> Iterator[None]:
         yield
     except MedallionError as error:
         masks = dict.fromkeys(literals, "***")
-        masks |= {os.environ.get(match[1]): match[0] for match in REFERENCE.finditer(str(params))}
+        masks |= {value: reference for value, reference in _resolved.copy() if reference in str(params)}
         forms = {
             form: mask for value, mask in masks.items() if value for form in (value, quote(value), quote_plus(value))
         }

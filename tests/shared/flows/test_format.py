@@ -128,3 +128,18 @@ def test_a_wrong_call_or_input_exits_with_its_cause(lab, medallion, args, code, 
 def test_each_example_runs_from_any_folder(lab, medallion, path):
     assert medallion(lab, "flow", "run", path)[0] == 0
     assert [file.stat().st_size > 500 for file in lab.folder.glob(f"{path.stem}.*")] == [True]
+
+
+@pytest.mark.parametrize(
+    ("first", "doubled", "times"),
+    [("[x]", "[*A, *A]", 40), ("{x: 1}", "{<<: *A, <<: *A}", 40), ("x" * 100_000, "[*A, *A]", 5)],
+    ids=["lists", "merges", "text"],
+)
+def test_aliases_count_as_all_that_they_stand_for(first, doubled, times):
+    lines = (f"a{n + 1}: &a{n + 1} {doubled.replace('A', f'a{n}')}\n" for n in range(times))
+    with pytest.raises(MedallionError, match="aliases written out"):
+        Flow.from_yaml(f"a0: &a0 {first}\n" + "".join(lines))
+
+
+def test_a_number_of_thousands_of_digits_is_text():
+    assert Flow.from_yaml(FLOW.replace("in.csv", "9" * 5000)).nodes[0].step.file_path == "9" * 5000

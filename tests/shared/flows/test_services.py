@@ -1,5 +1,6 @@
 """The steps that reach an API or a database, against local servers."""
 
+import base64
 import json
 import os
 import shutil
@@ -61,6 +62,26 @@ def test_every_page_is_read_with_the_key_from_the_environment(lab, monkeypatch):
         found = rows(lab, steps.ExtractApi(api_url=site.url, auth_type="api_key", auth_value="${KEY}"))
     assert found.to_dicts() == [{"a": 1.0, "b": None}, {"a": 2.5, "b": "x"}]
     assert [request.headers["x-api-key"] for request in site.requests] == [SECRET] * 2
+    assert SECRET.encode() not in stored_text(lab)
+
+
+def test_a_key_in_secret_manager_is_sent_and_never_told_or_stored(lab, monkeypatch):
+    def secrets(request):
+        if request.path != "/v1/projects/shop/secrets/key/versions/latest:access":
+            return 403, {}, json.dumps({"error": {"code": 403, "message": "Permission denied"}})
+        return json.dumps({"payload": {"data": base64.b64encode(f"{SECRET}\n".encode()).decode()}})
+
+    def pull(reference):
+        return rows(lab, steps.ExtractApi(api_url=site.url, auth_type="api_key", auth_value=reference))
+
+    with serve(secrets) as manager, serve(lambda _: '[{"a": 1}]') as site:
+        monkeypatch.setenv("SECRET_MANAGER_EMULATOR_HOST", manager.url)
+        assert pull("${projects/shop/secrets/key}").rows() == [(1,)]
+        with pytest.raises(MedallionError, match=r"no database at \$\{projects/shop/secrets/key\}"):
+            rows(lab, steps.ExtractSql(db_url="sqlite:///${projects/shop/secrets/key}", query="SELECT 1"))
+        with pytest.raises(MedallionError, match=r"roles/secretmanager\.secretAccessor"):
+            pull("${projects/shop/secrets/key/versions/2}")
+    assert [request.headers["x-api-key"] for request in site.requests] == [SECRET]
     assert SECRET.encode() not in stored_text(lab)
 
 
