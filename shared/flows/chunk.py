@@ -8,13 +8,16 @@ from typing import Any, Generic, Protocol, TypeVar
 import polars as pl
 from pydantic import BaseModel
 
-from shared.common.batch import Batch, Spill, spill
+from shared.common.batch import Batch
 from shared.common.job import Job
+from shared.common.spill import Spill, spill
 from shared.common.warehouse.interface import Part
 
 # A row's place in the order. Each frame is sorted by it, and no two frames overlap.
 ROW = "_medallion_row"
+SENDER = "_medallion_sender"  # In an exchange, the number of the frame that a row came from.
 INLINE_BYTES = 1 << 20
+MAX_CELLS = 60_000_000  # That a frame may grow to, where keys repeat.
 
 T = TypeVar("T")
 
@@ -52,6 +55,11 @@ class Noted(Generic[T]):
     notes: Mapping[str, int] = field(default_factory=dict)
     checks: Sequence[Check] = ()
     output: Output | None = None
+
+
+def keeping(frame: pl.DataFrame, kept: pl.Series, duplicates: bool = False) -> Noted[pl.DataFrame]:
+    """The rows for which `kept` is true, with the rest as removed."""
+    return Noted(frame) if kept.all() else Noted(frame.filter(kept), frame.filter(~kept), duplicates)
 
 
 @dataclass
@@ -102,8 +110,10 @@ class Chunk(Batch):
         names = [name for name in self.rows.columns if columns is None or name in columns]
         if self.spills is None:
             return self.rows if columns is None else pl.DataFrame([self.rows[name] for name in names])
-        types = self.rows.schema
-        return pl.DataFrame([self.spills[name].load().to_series().cast(types[name]).alias(name) for name in names])
+        return pl.DataFrame([self.spills[name].load().to_series().alias(name) for name in names])
+
+    def telling(self, tallies: Tallies) -> "Chunk":
+        return replace(self, tallies={**self.tallies, **tallies})
 
     def with_names(self, names: Mapping[str, str]) -> "Chunk":
         """Only the columns that are keys, under their values. Nothing is read."""
@@ -114,8 +124,7 @@ class Chunk(Batch):
         """The same rows, small enough for the runner to hold while they wait."""
         if self.spills is not None or self.rows.estimated_size() <= INLINE_BYTES:
             return self
-        # Most whole numbers are small, and a narrower type is quicker to pack.
-        spills = spill(((c.shrink_dtype() if c.dtype == pl.Int64 else c).to_frame() for c in self.rows), folder)
+        spills = spill((column.to_frame() for column in self.rows), folder)
         return replace(self, rows=self.rows.clear(), spills=dict(zip(self.rows.columns, spills, strict=True)))
 
 
@@ -126,8 +135,13 @@ class Whole:
     chunks: Sequence[Chunk]
 
     @property
+    def empty(self) -> pl.DataFrame:
+        """A frame like the others, with no rows."""
+        return self.chunks[0].rows.clear()
+
+    @property
     def schema(self) -> pl.Schema:
-        return self.chunks[0].rows.drop(ROW, strict=False).schema
+        return self.empty.drop(ROW, strict=False).schema
 
     @property
     def height(self) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from shared.common.repeats import is_repeated
 from shared.flows.chunk import Whole
 
 HELD_VALUES = 8_000_000  # With more values than this, a column is gone through in several passes.
@@ -90,24 +91,34 @@ def _ranked(whole: Whole, column: str, rank: int, count: int) -> Any:
     return pl.concat(between()).sort()[rank]
 
 
-def value_counts(whole: Whole, column: str) -> Iterator[pl.DataFrame]:
-    """`value` and `count`, in frames that share no value. Empty cells are left out."""
+def _shares(whole: Whole, column: str) -> Iterator[Iterator[pl.Series]]:
+    """The cells that are not empty, in passes that share no value."""
     passes = whole.height // HELD_VALUES + 1
     for n in range(passes):
-        shares = (v if passes == 1 else v.filter(v.hash() % passes == n) for v in whole.values(column))
-        counts = pl.concat(values.alias("value").value_counts() for values in shares)
-        yield counts.group_by("value").agg(pl.col("count").cast(pl.Int64).sum())
+        yield (v if passes == 1 else v.filter(v.hash() % passes == n) for v in whole.values(column))
 
 
 def mode(whole: Whole, column: str) -> Any:
     """The commonest value, and of several the least."""
 
-    def best(counts: pl.DataFrame) -> pl.DataFrame:
-        return counts.filter(pl.col("count") == pl.col("count").max()).sort("value").head(1)
+    def best(counts: Iterable[pl.DataFrame]) -> pl.DataFrame:
+        totals = pl.concat(counts).group_by("value").agg(pl.col("count").cast(pl.Int64).sum())
+        return totals.filter(pl.col("count") == pl.col("count").max()).sort("value").head(1)
 
-    return best(pl.concat(map(best, value_counts(whole, column))))["value"].first()
+    passes = (best(values.alias("value").value_counts() for values in share) for share in _shares(whole, column))
+    return best(passes)["value"].first()
 
 
 def repeats(whole: Whole, column: str) -> int:
     """How many cells repeat an earlier one."""
-    return sum(int(counts["count"].sum()) - counts.height for counts in value_counts(whole, column))
+    distinct = 0
+    for share in _shares(whole, column):
+        values = pl.concat(_distinct(values) for values in share)
+        distinct += len(_distinct(values))
+    return sum(map(len, whole.values(column))) - distinct
+
+
+def _distinct(values: pl.Series) -> pl.Series:
+    """As `unique` gives, but quicker where few repeat."""
+    rivals = is_repeated(values.hash())
+    return pl.concat([values.filter(~rivals), values.filter(rivals).unique()])

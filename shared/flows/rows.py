@@ -21,14 +21,12 @@ from apache_beam.pvalue import PCollection
 from shared.common.batch import Batch
 from shared.common.errors import MedallionError
 from shared.common.job import Job
-from shared.common.transforms.frames import Regroup
-from shared.common.transforms.steps import flat_map, gather, job_of, spread, step
+from shared.common.transforms.steps import flat_map, gather, job_of, step
 from shared.common.warehouse.parts import write_part
-from shared.flows.chunk import ROW, Chunk, Known, Noted, Tallies, Tally, Whole
+from shared.flows.chunk import ROW, Chunk, Known, Noted, Tallies, Tally, Whole, keeping
 from shared.flows.report import PREVIEW_ROWS, folder_of
 
 Fact = PCollection[Known]
-_GROUP = "_medallion_group"
 live = logging.getLogger("medallion.flow")
 
 
@@ -120,8 +118,7 @@ class Rows:
         """The rows for which `test(frame, *facts)` is true. The rest are counted, and can be inspected."""
 
         def divide(frame: pl.DataFrame, *known: Any) -> Noted[pl.DataFrame]:
-            kept = frame.select(ROW, test(frame, *known).fill_null(False).alias("kept"))["kept"]
-            return Noted(frame) if kept.all() else Noted(frame.filter(kept), frame.filter(~kept))
+            return keeping(frame, frame.select(ROW, test(frame, *known).fill_null(False).alias("kept"))["kept"])
 
         return self.map(divide, *facts)
 
@@ -149,46 +146,18 @@ class Rows:
         shares = self._waiting | self.stage.label("List") >> share
         return self.stage.conclude(shares, lambda chunks, *known: function(Whole(chunks), *known), *facts)
 
-    def regroup(self, key: Callable[..., pl.Series], *facts: Fact, whole: bool = True) -> "Rows":
-        """The same rows in no order, those with one key in one frame. Unless `whole`, a large group may be split.
+    @property
+    def whole(self) -> Fact:
+        """The rows as a Whole, for examining another input beside them."""
+        return self.examine(lambda whole: whole)
 
-        End with `in_order`.
-        """
-        stage = self.stage
-        keyed = self.map(lambda frame, *known: frame.with_columns(key(frame, *known).alias(_GROUP)), *facts)
-        # The shuffle passes on neither empty frames nor tallies, so both go round it.
-        schema = keyed.summarise(lambda frame: frame.clear(), lambda frames: frames[0])
-        batches = keyed.chunks | stage.label("Plain") >> flat_map(lambda chunk: [Batch(chunk.rows)], Batch)
-        grouped = batches | stage.label("Regroup") >> Regroup([_GROUP] if whole else [_GROUP, ROW])
-        staging = stage.job.staging
+    def cut(self, most_rows: Callable[..., int], *facts: Fact) -> "Rows":
+        """The same rows, in frames of at most `most_rows(*facts)`."""
 
-        def set_aside(batch: Batch) -> list[Chunk | None]:
-            return [None if batch.frame is None else Chunk.of(batch.frame.drop(_GROUP)).set_aside(staging)]
+        def slices(chunk: Chunk, *known: Any) -> Chunk | list[pl.DataFrame]:
+            return chunk if chunk.height <= (most := most_rows(*known)) else list(chunk.read().iter_slices(most))
 
-        def or_empty(chunk: Chunk | None, schema: Known) -> list[Chunk]:
-            return [chunk or Chunk.of(schema.value.drop(_GROUP))]
-
-        waiting = grouped | stage.label("Set aside") >> step(stage.job, set_aside)
-        return Rows(stage, waiting | stage.label("Chunks") >> step(stage.job, or_empty, schema, gives=Batch))
-
-    def in_order(self, *ties: str) -> "Rows":
-        """Sorted by ROW again, and then by `ties`."""
-        size = self.stage.job.settings.frame_rows
-
-        def blocks(chunk: Chunk) -> list[pl.DataFrame]:
-            frame = chunk.read().sort(ROW, *ties)
-            numbered = frame.with_columns((pl.col(ROW) // size).alias(_GROUP))
-            return numbered.partition_by(_GROUP, include_key=False) or [frame]
-
-        return self.regroup(lambda frame: frame[ROW] // size)._each("Sort", blocks, ())
-
-    def beside(self, other: "Rows") -> "Rows":
-        """The rows of both, which have the same columns and do not overlap in ROW."""
-        # Not a Flatten: the local runner holds one back until every other reader of its inputs has run.
-        theirs = other.examine(lambda whole: whole.chunks)
-        both = self.examine(lambda whole, theirs: [*whole.chunks, *theirs], theirs)
-        lists = both | self.stage.label("Both") >> flat_map(lambda known: [known.value])
-        return Rows(self.stage, spread(lists, self.stage.label("Spread")))
+        return self._each("Cut", slices, facts)
 
     def counted(self, preview: bool) -> "Rows":
         """The same rows, noted as those that the step gives."""
@@ -197,8 +166,7 @@ class Rows:
         def note(chunk: Chunk) -> Iterator[Chunk]:
             # Built afresh, so that it does not keep the whole frame in memory.
             head = pl.read_ipc(chunk.read().head(PREVIEW_ROWS).write_ipc(None).getvalue()) if preview else None
-            tallies = meter.tell(Tally(meter.step, rows_out=chunk.height, preview=head))
-            yield replace(chunk, tallies={**chunk.tallies, **tallies})
+            yield chunk.telling(meter.tell(Tally(meter.step, rows_out=chunk.height, preview=head)))
 
         return Rows(self.stage, self.chunks | self.stage.label("Count") >> flat_map(note, Batch))
 
@@ -219,7 +187,7 @@ class Rows:
 
         def set_aside(chunk: Chunk) -> Iterator[Chunk]:
             held, tallies = meter(chunk.set_aside, staging)
-            yield replace(held, tallies={**chunk.tallies, **tallies})
+            yield held.telling(tallies)
 
         return self.chunks | self.stage.label("Set aside") >> step(self.stage.job, set_aside, ahead=1, gives=Batch)
 
@@ -231,7 +199,7 @@ class Rows:
             first, *rest = (
                 [made] if isinstance(made, Chunk) else map(Chunk.of, made if isinstance(made, list) else [made])
             )
-            return [replace(first, tallies={**chunk.tallies, **tallies}), *rest]
+            return [first.telling({**chunk.tallies, **tallies}), *rest]
 
         source = self._waiting if facts else self.chunks
         return Rows(stage, source | stage.label(action) >> step(stage.job, apply, *facts, ahead=1, gives=Batch))

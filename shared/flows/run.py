@@ -17,7 +17,8 @@ from shared.flows.graph import build
 from shared.flows.report import Report, folder_of, load_report, make_report
 from shared.flows.rows import live
 
-FRAME_ROWS = 100_000  # Fewer than in a pipeline: each step holds a frame or two, and flows often read wide files.
+# Fewer than in a pipeline: flows often read wide files, and each step holds a frame or two.
+FRAME_ROWS, ROWS_IN_ALL_STEPS = 100_000, 1_000_000
 
 live.setLevel(logging.DEBUG)
 live.propagate = False
@@ -32,7 +33,7 @@ def run_flow(
     """
     flow.check_paths()
     if "frame_rows" not in settings.model_fields_set:
-        settings = settings.model_copy(update={"frame_rows": FRAME_ROWS})
+        settings = settings.model_copy(update={"frame_rows": min(FRAME_ROWS, ROWS_IN_ALL_STEPS // len(flow.nodes))})
     ledger = Table("flows_gold.flow", Row, pipeline=flow.name, stored_as=f"flow:{flow.name}")
     job = Job(ledger, settings, connect(settings), settings.run_id or new_run_id())
     options = beam_options(beam_args)

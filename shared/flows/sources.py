@@ -11,9 +11,10 @@ import polars as pl
 from shared.common.batch import Batch
 from shared.common.contracts.table import POSITION
 from shared.common.errors import InputError
-from shared.common.reading.delivery import Delivery, Piece, inspect
+from shared.common.reading.delivery import Delivery, inspect
 from shared.common.reading.infer import Evidence, Inferred, Text, conclude
 from shared.common.reading.ingest import LINE_FAULTS
+from shared.common.reading.pieces import Piece
 from shared.common.reading.source import FAULT, PAYLOAD, Pull, Source
 from shared.common.settings import Settings
 from shared.common.transforms.steps import flat_map, spread, step

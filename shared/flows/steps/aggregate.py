@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Self
 import polars as pl
 from pydantic import Field, model_validator
 
-from shared.flows.chunk import ROW
-from shared.flows.step import Names, Step, columns_in, fingerprint, numbers_in
+from shared.flows.chunk import ROW, SENDER
+from shared.flows.step import Names, Step, columns_in, numbers_in
 
 if TYPE_CHECKING:
     from shared.flows.rows import Rows
@@ -34,8 +34,13 @@ class Aggregate(Step):
         return self
 
     def apply(self, rows: "Rows") -> "Rows":
-        partial = rows.map(self._summarise).regroup(lambda frame: fingerprint(frame, self.group_by))
-        return partial.map(self._combine).in_order()
+        from shared.flows.exchange import Role, exchange
+
+        # Each group ends up in the frame that held its first row.
+        role = Role(ask=lambda summaries: summaries, act=lambda _, groups: groups.sort(ROW))
+        return exchange(
+            [(rows.map(self._summarise), role)], lambda _: self.group_by, lambda asked: [self._combine(asked)]
+        )
 
     def _summaries(self) -> Iterator[tuple[str, str, str, str]]:
         """Each result's name, function, column, and the name that it goes by meanwhile."""
@@ -72,5 +77,5 @@ class Aggregate(Step):
                 result = count if function == "count" else getattr(pl.col(at), function)()
             results.append(result.alias(name))
         if not self.group_by:
-            return frame.group_by(ROW).agg(results)
-        return frame.group_by(self.group_by).agg(*results, pl.col(ROW).min())
+            return frame.group_by(ROW).agg(*results, pl.col(SENDER).min())
+        return frame.group_by(self.group_by).agg(*results, pl.col(ROW, SENDER).min())

@@ -8,8 +8,10 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from shared.common.errors import InputError
+from shared.common.repeats import is_repeated
+from shared.common.writing.latest import without
 from shared.flows import exact
-from shared.flows.chunk import ROW, Noted, Whole
+from shared.flows.chunk import ROW, SENDER, Noted, Whole, keeping
 from shared.flows.expression import Expression, compile_for
 from shared.flows.step import Names, Step, columns_in, fingerprint, numbers_in
 
@@ -63,17 +65,24 @@ class Deduplicate(Step):
     keep: Literal["first", "last"] = Field(default="first", description="Which of them stays.")
 
     def apply(self, rows: "Rows") -> "Rows":
+        from shared.flows.exchange import Role, exchange
+
         def key(frame: pl.DataFrame) -> list[str]:
             return columns_in(frame, self.columns or None)
 
-        def distinct(frame: pl.DataFrame) -> Noted[pl.DataFrame]:
-            frame = frame.sort(ROW)
-            same = pl.DataFrame([frame[name] for name in key(frame)]).to_struct()
-            kept = same.is_first_distinct() if self.keep == "first" else same.is_last_distinct()
-            return Noted(frame.filter(kept), frame.filter(~kept), duplicates=True)
+        def winners(frame: pl.DataFrame) -> pl.DataFrame:
+            rivals = is_repeated(fingerprint(frame, key(frame))).arg_true()
+            same = pl.DataFrame([frame[name].gather(rivals) for name in key(frame)]).to_struct()
+            wins = same.is_first_distinct() if self.keep == "first" else same.is_last_distinct()
+            return without(frame, rivals.filter(~wins))
 
-        # Each frame goes first, so that no row is so often repeated that its group outgrows a frame.
-        return rows.map(distinct).regroup(lambda frame: fingerprint(frame, key(frame))).map(distinct).in_order()
+        # A frame sends only its own winners, so that no row is so often repeated that its bucket outgrows memory.
+        role = Role(
+            ask=lambda frame: winners(pl.DataFrame([frame[name] for name in (*key(frame), ROW)])),
+            act=lambda frame, won: keeping(frame, frame[ROW].is_in(won[ROW].implode()), duplicates=True),
+            columns=[*self.columns, ROW] if self.columns else None,
+        )
+        return exchange([(rows, role)], key, lambda asked: [winners(asked).select(SENDER, ROW)])
 
 
 class CleanNan(Step):

@@ -1,7 +1,6 @@
-"""The step that joins two inputs. One is cut into buckets by key, and each frame of the other looks up a few."""
+"""The step that joins two inputs. Each frame of the main one asks for the other's rows that have its keys."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -9,37 +8,38 @@ from typing import TYPE_CHECKING, ClassVar, Literal
 import polars as pl
 from pydantic import Field
 
-from shared.common.batch import Spill, spill
 from shared.common.errors import InputError
-from shared.flows.chunk import ROW, Noted
+from shared.common.repeats import is_repeated
+from shared.flows.chunk import MAX_CELLS, ROW, SENDER, Noted, Whole
 from shared.flows.step import Step, columns_in
 
 if TYPE_CHECKING:
-    from shared.flows.rows import Fact, Rows
+    from shared.flows.rows import Rows
 
-MAX_CELLS = 60_000_000  # That one frame may grow to, where keys repeat on both sides.
-_KEY, _MATCH, _BUCKET = "_medallion_key", "_medallion_match", "_medallion_bucket"
+_KEY, _MATCH = "_medallion_key", "_medallion_match"
 _LAST = 1 << 60
 
 
 @dataclass(frozen=True)
 class _Side:
-    empty: pl.DataFrame
-    rows: int
-    keyed: bool  # Whether any row has a key.
+    """How one input's columns fit the other's: the key has one name and type, and no other name is shared."""
+
+    names: dict[str, str]
+    key_type: pl.DataType
+
+    def aligned(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return frame.rename(self.names, strict=False).cast({_KEY: self.key_type})
 
 
 @dataclass(frozen=True)
-class _Index:
-    empty: pl.DataFrame
-    buckets: int
-    spills: dict[int, list[Spill]]
+class _Fit:
+    main: _Side  # The input whose order is kept.
+    other: _Side
+    result: pl.DataFrame  # With no rows.
+    main_rows: int  # The most for one frame.
 
-    def meet(self, frame: pl.DataFrame) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """The frame's rows by bucket, each with the indexed rows of that bucket."""
-        yield frame.clear(), self.empty
-        for bucket, rows in _by_bucket(frame, self.buckets):
-            yield rows, pl.concat([self.empty, *(each.load() for each in self.spills.get(bucket, ()))])
+    def shaped(self, frame: pl.DataFrame) -> pl.DataFrame:
+        return pl.concat([self.result, frame], how="diagonal")
 
 
 class JoinDatasets(Step):
@@ -55,44 +55,33 @@ class JoinDatasets(Step):
     join_type: Literal["inner", "left", "right", "outer"] = Field(default="inner", description="Whose rows all stay.")
 
     def apply(self, left: "Rows", right: "Rows") -> "Rows":
-        job, key = left.stage.job, self.join_key
-        sides = [rows.summarise(self._measure, _total) for rows in (left, right)]
-        left, right = (rows.map(partial(self._align, suffix=s), *sides) for rows, s in ((left, "_x"), (right, "_y")))
+        from shared.flows.exchange import Role, exchange
+
+        size = left.stage.job.settings.frame_rows
+        fit = left.examine(partial(self._fit, frame_rows=size), right.whole)
         main, other = (right, left) if self.join_type == "right" else (left, right)
-
-        def index(rows: "Rows") -> "Fact":
-            def cut(frame: pl.DataFrame, *sides: _Side) -> _Index:
-                buckets = max(side.rows for side in sides) // job.settings.frame_rows + 1
-                split = dict(_by_bucket(frame, buckets))
-                spills = zip(split, spill(split.values(), job.staging), strict=True)
-                return _Index(frame.clear(), buckets, {bucket: [rows] for bucket, rows in spills})
-
-            return rows.summarise(cut, _merged, *sides)
-
-        others = index(other.map(lambda frame: frame.rename({ROW: _MATCH})))
-        keys = index(main.map(lambda frame: frame.select(_KEY).unique()))
-        # Each side waits for both indexes. Waiting only for the other's, the local runner would fuse them in a cycle.
-        main, other = (
-            rows.regroup(lambda frame, index, _: _bucket(frame, index.buckets), others, keys, whole=False)
-            for rows in (main, other)
-        )
-        matched, unmatched = main.map(self._match, others, *sides), other.map(self._leave, keys, *sides)
-        joined = matched.beside(unmatched).in_order(_MATCH)
+        main = main.cut(lambda fit: fit.main_rows, fit)
+        roles = [(main, Role(_keys, self._match, [self.join_key])), (other, Role(_offer, self._leave))]
+        joined = exchange(roles, lambda _: [_KEY], self._answer, fit)
         starts = joined.summarise(lambda frame: (frame[ROW].first(), frame.height), _starts, columns=[ROW])
-        return joined.map(partial(_renumbered, key=key), starts)
+        return joined.map(partial(_renumbered, key=self.join_key), starts)
 
-    def _measure(self, frame: pl.DataFrame) -> _Side:
-        (key,) = columns_in(frame, [self.join_key])
-        return _Side(frame.clear(), frame.height, frame[key].null_count() < frame.height)
-
-    def _align(self, frame: pl.DataFrame, left: _Side, right: _Side, suffix: str) -> pl.DataFrame:
-        """The key as the type that both sides share, and no other name that both have."""
-        shared = set(columns_in(left.empty)) & set(columns_in(right.empty))
-        types = [side.empty.schema[self.join_key] for side in (left, right) if side.keyed]
-        names = {name: _KEY if name == self.join_key else name + suffix for name in shared}
-        if taken := set(names.values()) & {*left.empty.columns, *right.empty.columns}:
+    def _fit(self, left: Whole, right: Whole, frame_rows: int) -> _Fit:
+        key, empties = self.join_key, [left.empty, right.empty]
+        for empty in empties:
+            columns_in(empty, [key])
+        key_type = self._common([w.schema[key] for w in (left, right) if any(map(len, w.values(key)))] or [pl.String()])
+        shared = left.schema.keys() & right.schema.keys()
+        sides = [_Side({name: name + suffix for name in shared} | {key: _KEY}, key_type) for suffix in ("_x", "_y")]
+        if taken := {name for side in sides for name in side.names.values()} & {*left.schema, *right.schema}:
             raise InputError(f'two columns would be called "{min(taken)}". Rename one first.')
-        return frame.rename(names).cast({_KEY: self._common(types or [pl.String()])})
+        aligned = (side.aligned(empty) for side, empty in zip(sides, empties, strict=True))
+        result = pl.concat([*aligned, pl.DataFrame(schema={_MATCH: pl.Int64})], how="diagonal")
+        if self.join_type == "right":
+            left, right, sides = right, left, sides[::-1]
+        # Where a main row has many matches, fewer of them fill a frame.
+        most = max(frame_rows * left.height // right.height, 1) if right.height > 2 * left.height else left.height
+        return _Fit(sides[0], sides[1], result, most)
 
     def _common(self, types: Sequence[pl.DataType]) -> pl.DataType:
         families = {"number" if t.is_numeric() else "time" if t.is_temporal() else "text" for t in types}
@@ -101,53 +90,39 @@ class JoinDatasets(Step):
             raise InputError(f'the two "{self.join_key}" columns are {kinds}. Cast one in a derive step.')
         return pl.concat((pl.DataFrame(schema={_KEY: dtype}) for dtype in types), how="vertical_relaxed").dtypes[0]
 
-    def _shaped(self, frame: pl.DataFrame, left: _Side, right: _Side) -> pl.DataFrame:
-        """The result's columns, in order."""
-        sides = [self._align(side.empty, left, right, suffix) for side, suffix in ((left, "_x"), (right, "_y"))]
-        return pl.concat([*sides, pl.DataFrame(schema={_MATCH: pl.Int64}), frame], how="diagonal")
+    def _answer(self, keys: pl.DataFrame, offers: pl.DataFrame) -> list[pl.DataFrame]:
+        """The rows that match each main frame, and which rows of each other frame were taken."""
+        taken = offers.select(_KEY, SENDER, _MATCH).join(keys, on=_KEY, how="semi")
+        return [self._joined(offers.drop(SENDER), keys, "inner"), taken.drop(_KEY)]
 
-    def _match(self, frame: pl.DataFrame, index: _Index, *sides: _Side) -> Noted[pl.DataFrame]:
-        found, cells = [], 0
-        for rows, others in index.meet(frame):
-            cells += int(rows.select(_KEY).join(others.group_by(_KEY).len(), on=_KEY)["len"].cast(pl.Int64).sum()) * (
-                rows.width + others.width
-            )
-            if cells > max(MAX_CELLS, frame.height * (rows.width + others.width)):
-                raise InputError(f'"{self.join_key}" repeats too often in both inputs. Deduplicate or aggregate one.')
-            found.append(rows.join(others, on=_KEY, how="left"))
-        joined = self._shaped(pl.concat(found), *sides)
+    def _match(self, frame: pl.DataFrame, matches: pl.DataFrame, fit: _Fit) -> Noted[pl.DataFrame]:
+        joined = fit.shaped(self._joined(fit.main.aligned(frame), matches, "left"))
         return self._dropping(joined, joined[_MATCH].is_null() & (self.join_type == "inner"))
 
-    def _leave(self, frame: pl.DataFrame, index: _Index, *sides: _Side) -> Noted[pl.DataFrame]:
-        alone = pl.concat(rows.join(keys, on=_KEY, how="anti") for rows, keys in index.meet(frame))
-        alone = self._shaped(alone, *sides)
+    def _leave(self, frame: pl.DataFrame, taken: pl.DataFrame, fit: _Fit) -> Noted[pl.DataFrame]:
+        alone = fit.shaped(fit.other.aligned(frame.filter(~frame[ROW].is_in(taken[_MATCH].implode()))))
         if self.join_type == "outer":
             return Noted(alone.with_columns(pl.col(ROW) + _LAST))
         return self._dropping(alone, alone[ROW].is_not_null())
 
+    def _joined(self, a: pl.DataFrame, b: pl.DataFrame, how: Literal["inner", "left"]) -> pl.DataFrame:
+        most = max(MAX_CELLS // (a.width + b.width), a.height + b.height)
+        if len(repeats := b[_KEY].filter(is_repeated(b[_KEY].hash()))):
+            pairs = a.select(_KEY).join(repeats.value_counts(), on=_KEY)["count"]
+            if pairs.cast(pl.Int64).sum() > most:
+                raise InputError(f'"{self.join_key}" repeats too often in both inputs. Deduplicate or aggregate one.')
+        return a.join(b, on=_KEY, how=how, maintain_order="left_right")
+
     def _dropping(self, frame: pl.DataFrame, going: pl.Series) -> Noted[pl.DataFrame]:
-        return Noted(frame.filter(~going), frame.filter(going).sort(ROW).drop(_MATCH).rename({_KEY: self.join_key}))
+        return Noted(frame.filter(~going), frame.filter(going).drop(_MATCH).rename({_KEY: self.join_key}))
 
 
-def _total(parts: Sequence[_Side]) -> _Side:
-    return _Side(parts[0].empty, sum(part.rows for part in parts), any(part.keyed for part in parts))
+def _keys(frame: pl.DataFrame, fit: _Fit) -> pl.DataFrame:
+    return fit.main.aligned(frame).select(_KEY).drop_nulls().unique()
 
 
-def _bucket(frame: pl.DataFrame, buckets: int) -> pl.Series:
-    return (frame[_KEY].hash() % buckets).alias(_BUCKET)
-
-
-def _by_bucket(frame: pl.DataFrame, buckets: int) -> Iterator[tuple[int, pl.DataFrame]]:
-    split = frame.with_columns(_bucket(frame, buckets)).partition_by(_BUCKET, as_dict=True, include_key=False)
-    return ((number, rows) for (number,), rows in split.items())
-
-
-def _merged(parts: Sequence[_Index]) -> _Index:
-    spills = defaultdict[int, list[Spill]](list)
-    for part in parts:
-        for bucket, some in part.spills.items():
-            spills[bucket] += some
-    return _Index(parts[0].empty, parts[0].buckets, dict(spills))
+def _offer(frame: pl.DataFrame, fit: _Fit) -> pl.DataFrame:
+    return fit.other.aligned(frame).drop_nulls(_KEY).rename({ROW: _MATCH})
 
 
 def _starts(frames: Sequence[tuple[int | None, int]]) -> dict[int | None, int]:

@@ -1,5 +1,6 @@
 """The step that saves a file."""
 
+import io
 import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -85,7 +86,8 @@ class LoadData(Step):
                 empty = '""' if frame.width == 1 else ""  # An empty line would be no row at all.
                 frame.write_csv(file, include_header=False, datetime_format=_clock_format(frame), null_value=empty)
             else:
-                file.write(frame.write_ndjson().encode().removesuffix(b"\n").replace(b"\n", b",\n"))
+                frame.write_ndjson(lines := io.BytesIO())
+                file.write(lines.getvalue().replace(b"\n", b",\n", frame.height - 1)[:-1])
         names = pl.DataFrame({"name": frame.columns})
         header = (_escape(names)[0] if self.escape_formulas else names).transpose().write_csv(include_header=False)
         return Noted(_Piece(path, frame.height, header), notes={"Cells escaped as formulas: {}.": escaped})

@@ -239,3 +239,14 @@ def test_a_join_that_would_multiply_rows_past_the_limit_is_refused(lab, monkeypa
     rows = source(lab, "k\n" + "1\n" * 5)
     with pytest.raises(MedallionError, match="repeats too often"):
         rows.then(steps.JoinDatasets(join_key="k"), rows).run(warehouse=lab.address)
+
+
+def test_a_key_that_repeats_in_only_one_input_is_joined_until_its_rows_would_not_fit_in_memory(lab, monkeypatch):
+    monkeypatch.setattr("shared.flows.steps.join.MAX_CELLS", 20)
+    orders = [(n % 2, n) for n in range(30)]
+    many = source(lab, pl.DataFrame(orders, ["k", "n"], orient="row"), "many.csv")
+    joined = source(lab, "k\n0\n1\n").then(steps.JoinDatasets(join_key="k"), many)
+    assert joined.to_polars(warehouse=lab.address, frame_rows=10).rows() == sorted(orders)
+    monkeypatch.setattr("shared.flows.exchange.MAX_CELLS", 20)
+    with pytest.raises(MedallionError, match="rows of one key"):
+        joined.run(warehouse=lab.address)
