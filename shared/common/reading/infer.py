@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import polars as pl
 
 from shared.common.contracts.columns import Column, Kind
 from shared.common.contracts.table import POSITION
 from shared.common.errors import InputError
-from shared.common.reading import delimited, numbers, records, times
-from shared.common.reading.delivery import Delivery, Piece, read_cells
+from shared.common.reading import numbers, records, times
+from shared.common.reading.delivery import Delivery
 from shared.common.reading.layout import MAX_COLUMNS, Layout, Strand
+from shared.common.reading.pieces import Piece, read_cells
 from shared.common.reading.source import FAULT, FILE, PAYLOAD, Context, wall_clock
 from shared.common.reading.values import EMPTY, Cells
 from shared.common.settings import Settings
@@ -44,13 +45,8 @@ class Text:
             lines = read_cells([piece], delivery.layout.model_copy(update={"strands": (strand,)}), columns, False)
             cells = [lines[f"c{n}"].alias(name) for n, name in enumerate(names) if name is not None]
         else:
-            lines = delimited.read_lines(piece.read()).filter(pl.col(PAYLOAD).str.strip_chars() != "")
-            parsed = [records.parse(line) for line in lines[PAYLOAD].to_list()]
-            lines = records.cells_of(lines, parsed, ()).with_columns(pl.col(POSITION.name) + piece.first_line)
-            objects = [record if isinstance(record, dict) else {} for record in parsed]
-            if len(keys := {key: None for record in objects for key in record}) > MAX_COLUMNS:
-                raise InputError(f"it has more than {MAX_COLUMNS:,} columns.")
-            cells = [records.as_text(key, [record.get(key) for record in objects]) for key in keys]
+            lines, cells = records.read_keys(piece.read(), MAX_COLUMNS)
+            lines = lines.with_columns(pl.col(POSITION.name) + piece.first_line)
         sound = lines[FAULT].is_null()
         frame = pl.DataFrame(cells)
         broken = lines.select(POSITION.name, PAYLOAD, FAULT).filter(~sound)
@@ -59,10 +55,26 @@ class Text:
         )
 
     def evidence(self) -> Evidence:
+        closer = {name: _evidence(self._text(name), plain) for name, plain in self.plain.items()}
+        return {name: _both(readings, closer.get(name)) for name, readings in self._probed.items()}
+
+    def _text(self, name: str) -> pl.Series:
+        return self.cells[name].alias("cell")  # A header may look like a pattern.
+
+    @cached_property
+    def _probed(self) -> Evidence:
         """A few cells usually show that a column is text, which spares the rest."""
-        first = _evidence(list(self.cells.head(PROBE_ROWS)))
-        rest = [text for text in self.cells if first[text.name] != frozenset()]
-        return first | _evidence(rest) if self.cells.height > PROBE_ROWS else first
+        heads = {name: self._text(name).head(PROBE_ROWS) for name in self.cells.columns}
+        return {name: _evidence(text, text.cast(pl.Int64, strict=False)) for name, text in heads.items()}
+
+    @cached_property
+    def plain(self) -> dict[str, pl.Series]:
+        """For each column that may not be text, the cells that are numbers as a program writes them."""
+        return {
+            name: self._text(name).cast(pl.Float64 if readings == {"point"} else pl.Int64, strict=False)
+            for name, readings in self._probed.items()
+            if readings != frozenset()
+        }
 
 
 @dataclass(frozen=True)
@@ -74,17 +86,25 @@ class Inferred:
 
     def typed(self, text: Text, settings: Settings) -> pl.DataFrame:
         """The columns as their types, in the order of `text.positions`."""
-        placed = [replace(column, name=f"c{n}") for n, column in enumerate(self.columns)]
-        present = {c.name: text.cells.get_column(c.name, default=None) for c in self.columns}
+        found = {c.name: values for c in self.columns if (values := self._as_it_is(text, c)) is not None}
+        placed = {c.name: replace(c, name=f"c{n}") for n, c in enumerate(self.columns) if c.name not in found}
         cells = text.positions.to_frame().with_columns(
             pl.lit(0, pl.UInt32).alias(FILE),
-            *(pl.lit(series, pl.String).alias(f"c{n}") for n, series in enumerate(present.values())),
+            *(pl.lit(text.cells.get_column(name, default=None), pl.String).alias(c.name) for name, c in placed.items()),
         )
-        rows, _ = Cells(cells, placed, self.layout).typed(Context([""], settings))
-        return rows.select(
-            (wall_clock(at.name) if column.name in self.local else pl.col(at.name)).alias(column.name)
-            for at, column in zip(placed, self.columns, strict=True)
-        )
+        rows, _ = Cells(cells, [*placed.values()], self.layout).typed(Context([""], settings))
+        for name, at in placed.items():
+            found[name] = rows.select(wall_clock(at.name)).to_series() if name in self.local else rows[at.name]
+        return pl.DataFrame([found[column.name].alias(column.name) for column in self.columns])
+
+    def _as_it_is(self, text: Text, column: Column) -> pl.Series | None:
+        """The column's plain numbers, if those are all that it has."""
+        values = text.plain.get(column.name)
+        if values is None or values.dtype != column.dtype or values.null_count() > text.cells[column.name].null_count():
+            return None
+        if column.kind == "integer":
+            return values
+        return values.fill_nan(None) if self.layout.decimal == "point" else None
 
     def read(self, delivery: Delivery, piece: Piece, settings: Settings) -> tuple[pl.DataFrame, pl.DataFrame]:
         """A piece's typed rows with `_position`, and its lines that could not be split into cells."""
@@ -102,8 +122,7 @@ def conclude(pieces: Iterable[Evidence], layout: Layout, settings: Settings) -> 
     found: Evidence = {name: None for name in _names(layout) if name is not None}
     for evidence in pieces:
         for name, new in evidence.items():
-            old = found.get(name)
-            found[name] = new if old is None else old if new is None else old & new
+            found[name] = _both(found.get(name), new)
     fits = {name: readings or frozenset() for name, readings in found.items()}
     mark = _commoner(fits, "point", "comma") or settings.decimal
     doubtful = [name for name, each in fits.items() if {"grouped", "comma"} <= each and "integer" not in each]
@@ -144,21 +163,19 @@ def _kind(fits: frozenset[str], mark: str, order: str | None) -> Kind:
     return "boolean" if "boolean" in fits else "text"
 
 
-def _evidence(columns: Sequence[pl.Series]) -> Evidence:
-    """Most cells are plain whole numbers, and need no closer look. Signs and leading zeros sort below "1"."""
-    if not columns:
-        return {}
-    placed = pl.DataFrame([text.alias(str(n)) for n, text in enumerate(columns)])  # A header may look like a pattern.
-    cell = pl.all()
-    is_odd = cell.is_not_null() & (cell.cast(pl.Int64, strict=False).is_null() | (cell < "1"))
-    odd = placed.select(is_odd)
-    found = {}
-    for text, cells, mask, count in zip(columns, placed, odd, odd.sum().row(0), strict=True):
-        any_plain = count + cells.null_count() < len(cells)
-        others = cells.filter(mask).unique() if count else cells.clear()
-        few = len(others) <= PROBE_ROWS
-        found[text.name] = _readings_of_few(frozenset(others), any_plain) if few else _readings(others, any_plain)
-    return found
+def _both(a: Readings, b: Readings) -> Readings:
+    return b if a is None else a if b is None else a & b
+
+
+def _evidence(text: pl.Series, plain: pl.Series) -> Readings:
+    """Most cells are plain numbers, and need no closer look. Signs and leading zeros sort below "1"."""
+    may_be_code = text.str.contains(_CODE) if plain.dtype.is_float() else text < "1"
+    odd = text.filter(may_be_code | (plain.is_null() & text.is_not_null()) if plain.has_nulls() else may_be_code)
+    others, any_plain = odd.unique(), len(odd) + text.null_count() < len(text)
+    few = len(others) <= PROBE_ROWS
+    readings = _readings_of_few(frozenset(others), any_plain) if few else _readings(others, any_plain)
+    too_long_for_a_double = plain.dtype.is_integer() and (plain >= 10**18).any()
+    return _both(readings, frozenset({"integer", "grouped"})) if too_long_for_a_double else readings
 
 
 @lru_cache(maxsize=1024)
