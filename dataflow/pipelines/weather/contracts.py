@@ -14,7 +14,7 @@ from shared.common.settings import Settings
 
 DOMAIN = Domain(
     "Hourly weather forecasts and history for a list of locations.",
-    defaults={"frame_rows": 200_000},  # Silver regroups twice, so it holds several frames at once.
+    defaults={"frame_rows": 200_000},  # Read from JSON, a row takes several times its stored size.
     schedule="0 * * * *",
 )
 

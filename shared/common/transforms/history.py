@@ -9,7 +9,7 @@ import polars as pl
 from apache_beam.pvalue import PCollection
 
 from shared.common.batch import Batch
-from shared.common.transforms.frames import KeepLatest, MapGroups
+from shared.common.transforms.frames import MapGroups
 from shared.common.transforms.steps import Transform
 
 
@@ -36,4 +36,4 @@ class KeepHistory(Transform):
 
     def expand(self, batches: PCollection[Batch]) -> Any:
         spells = partial(versions, key=self.key, dated_by=self.dated_by, tracked=self.tracked)
-        return batches | KeepLatest((*self.key, self.dated_by)) | MapGroups(self.key, spells)
+        return batches | MapGroups(self.key, spells, latest=(*self.key, self.dated_by))

@@ -7,20 +7,20 @@ from typing import Any
 import polars as pl
 from apache_beam.pvalue import PCollection
 
-from shared.common.batch import Batch, Slice
+from shared.common.batch import Batch
+from shared.common.spill import Spill, spill
 from shared.common.transforms.frames import FrameFunction
 from shared.common.transforms.shards import INLINE_ROWS
 from shared.common.transforms.steps import Transform, flat_map, gather, job_of, step
-from shared.common.warehouse.parts import write_part
 
 
 @dataclass(frozen=True)
 class _Waiting:
-    """A batch that waits for the other summaries. The runner holds it, so a large frame waits as a staged part."""
+    """A batch that waits for the other summaries. The runner holds it, so a large frame waits in a staged file."""
 
     batch: Batch
     summary: pl.DataFrame | None = None
-    staged: Slice | None = None
+    staged: Spill | None = None
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ class WithOverall(Transform):
             elif isinstance(batch.rows, tuple) or frame.height <= INLINE_ROWS:
                 yield _Waiting(batch, summarise(frame))
             else:
-                staged = Slice(write_part(frame, job.staging), frame.schema)
+                (staged,) = spill([frame], job.staging)
                 yield _Waiting(replace(batch, rows=None), summarise(frame), staged)
 
         def add(item: _Waiting, summaries: list[pl.DataFrame | None]) -> Iterator[Batch]:

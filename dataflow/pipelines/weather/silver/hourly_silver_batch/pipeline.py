@@ -8,7 +8,7 @@ import polars as pl
 from dataflow.pipelines.weather.contracts import HOURLY, READINGS
 from dataflow.pipelines.weather.measures import MEASURES
 from dataflow.pipelines.weather.zones import per_zone
-from shared.common import KeepLatest, MapFrames, MapGroups, ReadGroups, WriteTable, run
+from shared.common import MapFrames, MapGroups, ReadGroups, WriteTable, run
 
 HOUR = timedelta(hours=1)
 LONGEST_GAP = 3 * HOUR
@@ -48,9 +48,8 @@ def build(pipeline: beam.Pipeline) -> None:
     (
         pipeline
         | ReadGroups(READINGS, by=HOURLY.key, window=HOUR, look_back=LONGEST_GAP, look_ahead=LONGEST_GAP + HOUR)
-        | KeepLatest(HOURLY.key)
         | "Standardise" >> MapFrames(standardise)
-        | "Fill gaps" >> MapGroups(["location"], fill_gaps)
+        | "Fill gaps" >> MapGroups(["location"], fill_gaps, latest=HOURLY.key)
         | WriteTable(HOURLY, mode="replace")
     )
 
