@@ -10,7 +10,10 @@ from pydantic import Field
 from shared.common.contracts import Domain, Identifier, Row, Rule, Table, column
 from shared.common.settings import Settings
 
-DOMAIN = Domain("Employee exports, their history, attrition and pay.")
+DOMAIN = Domain(
+    "Employee exports, their history, attrition and pay.",
+    defaults={"frame_rows": 100_000},  # A row has forty columns.
+)
 
 OUTLIER_Z = 3
 SMALLEST_GROUP = 5
