@@ -40,9 +40,8 @@ class Header(NamedTuple):
 
 def plain_lines(text: str) -> str:
     """Every line ends in a line feed, with no spaces before it, and an accent is one character with its letter."""
-    text = unicodedata.normalize("NFC", text)
-    lines = re.split(r"\r{0,2}\n|\r", text.replace("\ufeff", "").replace("\xa0", " "))
-    return "\n".join(line.rstrip() for line in lines)
+    text = unicodedata.normalize("NFC", text).replace("\ufeff", "").replace("\xa0", " ")
+    return "\n".join(map(str.rstrip, re.sub(r"\r(?:\r?\n)?", "\n", text).split("\n")))
 
 
 def _header_end(text: str) -> int:
