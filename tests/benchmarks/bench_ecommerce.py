@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from tests.benchmarks.answers import assert_table_is
-from tests.benchmarks.timing import MEDALLION, print_costs, side_by_side
+from tests.benchmarks.timing import MEDALLION, print_table, side_by_side, speed
 
 PEER = Path(__file__).with_name("peer_ecommerce_duckdb.py")
 GOLD = ("daily_sales", "monthly_product_sales", "monthly_region_sales", "customers")
@@ -55,22 +55,26 @@ def write_exports(folder, lines):
     chunk.tail(repeated).write_csv(folder / "2_again.csv", **style)
 
 
+def timed(lines, repeats):
+    """A row of the table, once the gold tables agree."""
+    with tempfile.TemporaryDirectory() as scratch:
+        exports, ours, theirs = (Path(scratch, name) for name in ("exports", "warehouse", "duckdb"))
+        write_exports(exports, lines)
+        run = [*MEDALLION, "run", "ecommerce", "--input_path", exports / "*.csv", "--warehouse", ours]
+        contenders = {"medallion": (run, ours), "duckdb": ([sys.executable, PEER, exports, theirs], theirs)}
+        our_cost, their_cost = side_by_side(contenders, repeats).values()
+        for name in GOLD:
+            assert_table_is(ours, f"ecommerce_gold.{name}", pl.read_parquet(theirs / f"{name}.parquet"))
+    return lines, *our_cost, *their_cost, speed(our_cost, their_cost)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, nargs="+", default=[100_000, 1_000_000, 10_000_000])
     parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
-    for lines in args.lines:
-        with tempfile.TemporaryDirectory() as scratch:
-            exports, ours, theirs = (Path(scratch, name) for name in ("exports", "warehouse", "duckdb"))
-            write_exports(exports, lines)
-            run = [*MEDALLION, "run", "ecommerce", "--input_path", exports / "*.csv", "--warehouse", ours]
-            print(f"\n{lines:,} order lines")
-            contenders = {"medallion": (run, ours), "duckdb": ([sys.executable, PEER, exports, theirs], theirs)}
-            print_costs(side_by_side(contenders, args.repeats))
-            for name in GOLD:
-                assert_table_is(ours, f"ecommerce_gold.{name}", pl.read_parquet(theirs / f"{name}.parquet"))
-            print(f"All {len(GOLD)} gold tables agree.")
+    header = ["Order lines", "Seconds", "GB", "DuckDB's seconds", "DuckDB's GB", "Our speed against it"]
+    print_table(header, (timed(lines, args.repeats) for lines in args.lines))
 
 
 if __name__ == "__main__":

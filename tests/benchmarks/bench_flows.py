@@ -1,19 +1,14 @@
-"""The staff flow beside the same steps in pandas, and 500 rows in a process that is already running."""
+"""The staff flow beside the same steps in pandas. `flow_steps` times each step, and flows on few rows."""
 
 import argparse
 import filecmp
-import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from shared.common.settings import Settings
-from shared.flows import Flow
-from shared.tooling.flows.logged import run_logged
 from tests.benchmarks.timing import MEDALLION, print_costs, side_by_side
 
 FLOW = Path(__file__).parents[2] / "flows" / "staff_cleanup.yaml"
@@ -76,18 +71,6 @@ def write_staff(path, rows, seed):
             frame.with_columns(*gaps, EmployeeCount=1, StandardHours=80).write_csv(file, include_header=not start)
 
 
-def small_runs(work, seed):
-    """What the console does when Run is pressed."""
-    write_staff(work / "small.csv", 500, seed)
-    seconds = []
-    for _ in range(7):
-        began = time.perf_counter()
-        flow = Flow.read(FLOW, {"extract.file_path": str(work / "small.csv"), "save.path": str(work / "small-out.csv")})
-        assert not run_logged(flow, Settings(warehouse=str(work / "small"))).error
-        seconds.append(time.perf_counter() - began)
-    print(f"500 rows in a running process: {statistics.median(seconds[1:]):.2f} s (the first run: {seconds[0]:.2f} s)")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"rows": 5_000_000, "seed": 1, "repeats": 1}.items():
@@ -109,7 +92,6 @@ def main():
         print(f"{args.rows:,} employees, {source.stat().st_size / 1e6:,.0f} MB")
         print_costs(side_by_side(contenders, args.repeats))
         assert filecmp.cmp(ours, theirs, shallow=False), "The two outputs differ."
-        small_runs(work, args.seed)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import polars as pl
 
 from dataflow.pipelines.hr.contracts import BRONZE_EMPLOYEES
 from tests.benchmarks.answers import assert_table_is
-from tests.benchmarks.timing import MEDALLION, print_costs, side_by_side
+from tests.benchmarks.timing import MEDALLION, print_table, side_by_side
 
 ANSWERS = {
     "hr_gold.attrition WHERE dimension = 'department'": """
@@ -50,23 +50,26 @@ def write_exports(folder, employees):
     july.write_csv(folder / "july.csv")
 
 
+def timed(employees, repeats):
+    """A row of the table, once attrition, z-scores and history agree with DuckDB's."""
+    with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as peer:
+        folder, ours = Path(scratch), Path(scratch, "warehouse")
+        write_exports(folder, employees)
+        run = [*MEDALLION, "run", "hr", "--input_path", folder / "*.csv", "--warehouse", ours]
+        cost = side_by_side({"medallion": (run, ours)}, repeats)["medallion"]
+        for path in folder.glob("*.csv"):
+            peer.read_csv(path).create_view(path.stem)
+        for table, sql in ANSWERS.items():
+            assert_table_is(ours, table, peer.sql(sql).pl())
+    return employees, *cost
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--employees", type=int, nargs="+", default=[1_470, 14_700, 147_000])
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    for employees in args.employees:
-        with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as peer:
-            folder, ours = Path(scratch), Path(scratch, "warehouse")
-            write_exports(folder, employees)
-            run = [*MEDALLION, "run", "hr", "--input_path", folder / "*.csv", "--warehouse", ours]
-            print(f"\n{employees:,} employees, exported twice")
-            print_costs(side_by_side({"medallion": (run, ours)}, args.repeats))
-            for path in folder.glob("*.csv"):
-                peer.read_csv(path).create_view(path.stem)
-            for table, sql in ANSWERS.items():
-                assert_table_is(ours, table, peer.sql(sql).pl())
-            print("Attrition, z-scores and history agree with DuckDB's.")
+    print_table(["Employees, exported twice", "Seconds", "GB"], (timed(n, args.repeats) for n in args.employees))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import polars as pl
 
 from dataflow.pipelines.literature.sample import COMMON, THEMES, book, prose
 from tests.benchmarks.answers import assert_table_is
-from tests.benchmarks.timing import MEDALLION, print_costs, side_by_side
+from tests.benchmarks.timing import MEDALLION, print_table, side_by_side
 
 CHAPTER_WORDS = 2_500
 
@@ -27,22 +27,25 @@ def write_books(folder, books, words):
     return pl.DataFrame(lengths, ["book_id", "position", "word_count"], orient="row")
 
 
+def timed(books, args):
+    """A row of the table, once every chapter has the length that it was written with."""
+    with tempfile.TemporaryDirectory() as scratch:
+        ours, lengths = Path(scratch, "warehouse"), write_books(Path(scratch), books, args.words)
+        run = [*MEDALLION, "run", "literature", "--input_path", f"{scratch}/*.txt", "--warehouse", ours]
+        run += ["--analysis_depth", args.analysis_depth]
+        cost = side_by_side({"medallion": (run, ours)}, args.repeats)["medallion"]
+        assert_table_is(ours, "literature_gold.sentiment", lengths)
+    return books, lengths["word_count"].sum(), *cost
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--books", type=int, nargs="+", default=[2, 20, 200])
-    parser.add_argument("--words", type=int, default=75_000, help="Per book. The default two average about this.")
+    parser.add_argument("--words", type=int, default=20_000, help="Per book.")
     parser.add_argument("--analysis_depth", default="basic")
     parser.add_argument("--repeats", type=int, default=1)
     args = parser.parse_args()
-    for books in args.books:
-        with tempfile.TemporaryDirectory() as scratch:
-            ours, lengths = Path(scratch, "warehouse"), write_books(Path(scratch), books, args.words)
-            run = [*MEDALLION, "run", "literature", "--input_path", f"{scratch}/*.txt", "--warehouse", ours]
-            print(f"\n{books:,} books, {lengths['word_count'].sum():,} words")
-            run += ["--analysis_depth", args.analysis_depth]
-            print_costs(side_by_side({"medallion": (run, ours)}, args.repeats))
-            assert_table_is(ours, "literature_gold.sentiment", lengths)
-            print("Every chapter has the length that it was written with.")
+    print_table(["Books", "Words", "Seconds", "GB"], (timed(books, args) for books in args.books))
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import duckdb
 
 from dataflow.pipelines.weather.sample import reply
 from tests.benchmarks.answers import assert_table_is
-from tests.benchmarks.timing import MEDALLION, print_costs, side_by_side
+from tests.benchmarks.timing import MEDALLION, print_table, side_by_side
 
 ANSWER = """
 SELECT latitude || ',' || longitude AS location, time[:10]::date AS local_date, count(*) AS hours,
@@ -29,21 +29,24 @@ def write_replies(folder, locations, days):
         (folder / f"{n}.json").write_text(json.dumps(saved), "utf-8")
 
 
+def timed(locations, days, repeats):
+    """A row of the table, once the days agree with DuckDB's."""
+    with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as peer:
+        files, ours = f"{scratch}/*.json", Path(scratch, "warehouse")
+        write_replies(Path(scratch), locations, days)
+        run = [*MEDALLION, "run", "weather", "--input_path", files, "--warehouse", ours]
+        cost = side_by_side({"medallion": (run, ours)}, repeats)["medallion"]
+        assert_table_is(ours, "weather_gold.daily", peer.sql(ANSWER, params=[files]).pl())
+    return locations, locations * days * 24, *cost
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--locations", type=int, nargs="+", default=[5, 50, 500])
     parser.add_argument("--days", type=int, default=90)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    for locations in args.locations:
-        with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as peer:
-            files, ours = f"{scratch}/*.json", Path(scratch, "warehouse")
-            write_replies(Path(scratch), locations, args.days)
-            run = [*MEDALLION, "run", "weather", "--input_path", files, "--warehouse", ours]
-            print(f"\n{locations:,} locations, {locations * args.days * 24:,} hours")
-            print_costs(side_by_side({"medallion": (run, ours)}, args.repeats))
-            assert_table_is(ours, "weather_gold.daily", peer.sql(ANSWER, params=[files]).pl())
-            print("The days agree with DuckDB's.")
+    print_table(["Locations", "Hours", "Seconds", "GB"], (timed(n, args.days, args.repeats) for n in args.locations))
 
 
 if __name__ == "__main__":
