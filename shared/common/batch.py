@@ -22,10 +22,6 @@ class Slice:
     within: Region = EVERYTHING
     upgrade: Callable[[pl.DataFrame], pl.DataFrame] | None = None  # From the shape that the part was stored with.
 
-    @property
-    def most_rows(self) -> int:
-        return self.part.rows
-
     def only(self, columns: Sequence[str]) -> "Slice":
         return replace(self, schema=pl.Schema({name: self.schema[name] for name in columns}))
 

@@ -1,5 +1,7 @@
 """What a pipeline reports when it ends: its ledger row, and the notes that go under the summary."""
 
+import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from time import process_time
 from typing import Any
@@ -10,10 +12,13 @@ from pydantic import BaseModel
 
 from shared.common.account import Account
 from shared.common.contracts import ops
+from shared.common.errors import MedallionError, TransientError, UsageError, explain
 from shared.common.job import Job
 from shared.common.storage import store_for
 from shared.common.warehouse.interface import Rider
 from shared.common.warehouse.parts import write_part
+
+log = logging.getLogger("medallion")
 
 
 class Outcome(BaseModel):
@@ -61,6 +66,19 @@ class Outcome(BaseModel):
     def unfinished(cls, job: Job, status: str, error: str, exit_code: int = 1, transient: bool = False) -> "Outcome":
         run = _run(job, status=status, error=error)
         return cls(domain=job.table.domain, run=run, completed=False, transient=transient, exit_code=exit_code)
+
+    @classmethod
+    def failed(cls, job: Job, error: Exception) -> "Outcome":
+        """It goes in the ledger, unless the call was wrong."""
+        log.debug("%s failed", job.table.pipeline, exc_info=error)
+        code = error.exit_code if isinstance(error, MedallionError) else 1
+        outcome = cls.unfinished(job, "failed", explain(error), code, isinstance(error, TransientError))
+        return outcome if code == UsageError.exit_code else outcome.recorded(job)
+
+    def recorded(self, job: Job) -> "Outcome":
+        with suppress(Exception):  # The warehouse may be what failed.
+            self.record(job)
+        return self
 
     def as_rider(self, job: Job) -> Rider:
         ledger = ops.runs(self.domain)

@@ -1,6 +1,5 @@
 """Runs one pipeline's graph on a Beam runner, and brings back its outcome."""
 
-import logging
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -13,7 +12,7 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 from filelock import FileLock
 
 from shared.common import errors
-from shared.common.errors import ConflictError, MedallionError, TransientError, UsageError, explain
+from shared.common.errors import ConflictError, MedallionError, UsageError
 from shared.common.job import Job
 from shared.common.outcome import Outcome
 from shared.common.storage import ALIVE, is_remote, store_for
@@ -27,7 +26,6 @@ MAX_PLANS = 8
 _LOCAL = {"direct": "FnApiRunner", "switchingdirect": "FnApiRunner", "fnapi": "FnApiRunner", "prism": "PrismRunner"}
 # Beam weighs each side input for its cache, and by default first lists the globals of every loaded module.
 objsize.default_settings.exclude_modules_globals = False
-log = logging.getLogger("medallion")
 
 
 class _Options(PipelineOptions):
@@ -92,32 +90,26 @@ def graph(build: Build, job: Job, options: PipelineOptions) -> beam.Pipeline:
     return pipeline
 
 
-def submit(build: Build, job: Job, options: PipelineOptions) -> None:
-    """Hand the graph to a remote runner. Its outcome is in the ledger."""
+def submit(build: Build, job: Job, options: PipelineOptions) -> bool:
+    """Hand the graph to a remote runner. Returns whether it ran to its end, and so has its outcome in the ledger."""
     result = graph(build, for_remote_workers(job, options), options).run()
     given = options.get_all_options()
     # A Flex launcher only writes the graph, and the job starts once it has exited.
-    if not (given["template_location"] or given["dry_run"] or given["streaming"]):
+    if waits := not (given["template_location"] or given["dry_run"] or given["streaming"]):
         result.wait_until_finish()
+    return waits
 
 
 def execute(build: Build, job: Job, options: PipelineOptions) -> Outcome:
     """Run locally, planning again whenever another run commits first. A failure is an outcome, and is in the ledger."""
-    for plans in range(1, MAX_PLANS + 1):
+    plans = 1
+    while True:
         try:
             return _attempt(build, job, options)
         except Exception as error:
-            if isinstance(error, ConflictError) and plans < MAX_PLANS:
-                job = job.again()
-                continue
-            log.debug("%s failed", job.table.pipeline, exc_info=error)
-            code = error.exit_code if isinstance(error, MedallionError) else 1
-            failed = Outcome.unfinished(job, "failed", explain(error), code, isinstance(error, TransientError))
-            break
-    if failed.exit_code != UsageError.exit_code:
-        with suppress(Exception):  # The warehouse may be what failed.
-            failed.record(job)
-    return failed
+            if not isinstance(error, ConflictError) or plans == MAX_PLANS:
+                return Outcome.failed(job, error)
+            job, plans = job.again(), plans + 1
 
 
 def _attempt(build: Build, job: Job, options: PipelineOptions) -> Outcome:

@@ -58,7 +58,9 @@ class Settings(BaseModel):
     reload: bool = Field(default=False, description="Load files again, replacing their earlier load.")
     rebuild: bool = Field(default=False, description="Recompute the table whole, under today's contract.")
     encoding: str = Field(default="utf-8", description="The encoding of text files.")
-    date_order: Literal["dmy", "mdy"] | None = Field(default=None, description="dmy or mdy: how to read 1/2/2024.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        default=None, description="dmy, mdy or ymd: how to read 1/2/2024 or 24-02-01."
+    )
     decimal: Literal["point", "comma"] | None = Field(default=None, description="point or comma: the decimal mark.")
     timezone: str = Field(default="UTC", description="The zone of times that name none.")
     sheet: str | None = Field(default=None, description="The sheet to read from a workbook.")
@@ -90,9 +92,6 @@ class Settings(BaseModel):
     def own(self) -> dict[str, Any]:
         """The options that a subclass adds, as JSON values."""
         return self.model_dump(mode="json", exclude=set(Settings.model_fields))
-
-
-SettingsT = TypeVar("SettingsT", bound=Settings)
 
 
 class Parser(argparse.ArgumentParser):

@@ -11,6 +11,7 @@ from shared.common.repeats import coded
 from shared.common.storage import is_remote, store_for
 
 ROWS_PER_WORD = 16  # Each spill stores every word of its text, so coding pays only for this many rows.
+_NUMBER = "_medallion_number"
 
 Types = dict[int, pl.DataType]  # Of the narrowed columns, by their place.
 
@@ -43,7 +44,7 @@ def spill_by(frame: pl.DataFrame, numbers: pl.Series, folder: str) -> dict[int, 
 
 
 def divide(frame: pl.DataFrame, numbers: pl.Series) -> dict[int, pl.DataFrame]:
-    split = frame.with_columns(_number=numbers).partition_by("_number", as_dict=True, include_key=False)
+    split = frame.with_columns(numbers.alias(_NUMBER)).partition_by(_NUMBER, as_dict=True, include_key=False)
     return {number: rows for (number,), rows in split.items()}
 
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import BinaryIO, Protocol, cast
@@ -39,7 +40,8 @@ class LocalStore:
         else:  # A name such as `orders[1].csv` is a file before it is a pattern.
             matches = glob.glob(str(Path(pattern).expanduser()), recursive=True)  # noqa: PTH207
             found = [path] if path.exists() else [Path(name).absolute() for name in matches]
-        return sorted(str(file.parent.resolve() / file.name) for file in found if file.is_file())
+        real = cache(Path.resolve)
+        return sorted(str(real(file.parent) / file.name) for file in found if file.is_file())
 
     def version(self, path: str) -> str:
         status = Path(path).stat()

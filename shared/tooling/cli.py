@@ -16,7 +16,7 @@ COMMANDS = Path(__file__).with_name("commands")
 # Polars returns a frame's memory at once, and faults it in again for the next: here it waits a little. Arrow needs no
 # pool of its own, and numpy no threads.
 ALLOCATORS = {
-    "_RJEM_MALLOC_CONF": "dirty_decay_ms:1500,muzzy_decay_ms:0,oversize_threshold:0,narenas:1",
+    "_RJEM_MALLOC_CONF": "dirty_decay_ms:4000,muzzy_decay_ms:0,oversize_threshold:0,narenas:1",
     "ARROW_DEFAULT_MEMORY_POOL": "system",
     "OPENBLAS_NUM_THREADS": "1",
 }

@@ -21,7 +21,7 @@ from shared.common.storage import store_for
 from shared.common.streaming.options import with_one_source
 from shared.common.warehouse import BIGQUERY
 from shared.tooling.operate.logs import default_folder
-from shared.tooling.running.attempts import Turn, in_background, recorded
+from shared.tooling.running.attempts import Turn, in_background
 from shared.tooling.running.policy import Policy
 from shared.tooling.running.webhook import notify
 
@@ -174,7 +174,7 @@ class Run:
             done[table.name] for table in job.table.inputs if table.name in done and not done[table.name].completed
         ]
         if failed := next((outcome for outcome in stuck if outcome.exit_code), None):
-            return recorded(job, Outcome.unfinished(job, "skipped", f"{failed.run.pipeline} did not finish."))
+            return Outcome.unfinished(job, "skipped", f"{failed.run.pipeline} did not finish.").recorded(job)
         if stuck:  # Its domain has never been given any input.
             return Outcome.unfinished(job, "skipped", "", exit_code=0)
         paths = job.settings.input_path

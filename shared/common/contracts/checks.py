@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -25,14 +26,14 @@ _BOUNDS: dict[str, tuple[str, Callable[[pl.Expr, Any], pl.Expr], str]] = {
 
 
 def _column_rules(column: Column) -> Iterator[Rule]:
-    value, text = pl.col(column.name), column.name if column.kind == "text" else None
+    value, rule = pl.col(column.name), partial(Rule, column=column.name)
     if column.required:
-        yield Rule("missing_value", value.is_not_null(), f"{column.name} is empty")
+        yield rule("missing_value", value.is_not_null(), f"{column.name} is empty")
     if column.kind == "double":
-        yield Rule("out_of_bounds", value.is_finite(), f"{column.name} must be finite")
+        yield rule("out_of_bounds", value.is_finite(), f"{column.name} must be finite")
     for name, bound in column.bounds:
         code, holds, message = _BOUNDS[name]
-        yield Rule(code, holds(value, bound), f"{column.name} {message.format(bound)}", of_text=text)
+        yield rule(code, holds(value, bound), f"{column.name} {message.format(bound)}")
 
 
 def rules_of(table: Table) -> list[Rule]:
@@ -51,7 +52,7 @@ def breaches(frame: pl.DataFrame, rules: Sequence[Rule]) -> list[tuple[Rule, pl.
 
 def _holds_on_few(frame: pl.DataFrame, rule: Rule) -> bool:
     """Codes repeat, and one look at each vouches for all of its rows."""
-    found = few(frame[rule.of_text]) if rule.of_text else None
+    found = few(frame[rule.column]) if rule.column and rule.code == "bad_format" else None
     return found is not None and bool(found.to_frame().select(rule.holds.all()).item())
 
 

@@ -42,7 +42,7 @@ class Rule:
     holds: pl.Expr
     message: str
     action: Literal["warn", "reject", "fail"] | None = None
-    of_text: str | None = None  # The text column that alone decides it.
+    column: str | None = None  # For a column's own constraint: the column, which alone decides it.
 
 
 @dataclass(frozen=True)
@@ -85,11 +85,15 @@ class Table:
 
     @property
     def domain(self) -> str:
-        return self.name.partition(".")[0].rpartition("_")[0]
+        return self.dataset.rpartition("_")[0]
 
     @property
     def layer(self) -> str:
-        return self.name.partition(".")[0].rpartition("_")[2]
+        return self.dataset.rpartition("_")[2]
+
+    @property
+    def dataset(self) -> str:
+        return self.name.partition(".")[0]
 
     @property
     def id(self) -> str:

@@ -17,7 +17,8 @@ from shared.common.job import Job
 from shared.common.reading.layout import Layout
 from shared.common.reading.records import parse
 from shared.common.reading.source import FAULT, FILE, PAYLOAD, SKIP, STRAND, Context, Source, unreadable
-from shared.common.reading.values import Answers, Cells
+from shared.common.reading.values import Cells
+from shared.common.reading.votes import Answers
 from shared.common.warehouse.parts import conform, write_part
 
 LINE_FAULTS = {
@@ -114,8 +115,12 @@ def _checks(table: Table, context: Context) -> list[Rule]:
     ]
     # A trial reads rows in the shape of silver, where a breach would otherwise fail the run.
     rules = [rule for rule in rules_of(table) if rule.action == ("reject" if table.layer == "bronze" else "fail")]
-    named = {f"{column.name} is empty": column.name for column in table.columns}
-    rules = [replace(r, holds=r.holds | unreadable(named[r.message])) if r.message in named else r for r in rules]
+    rules = [
+        replace(rule, holds=rule.holds | unreadable(rule.column))
+        if rule.column and rule.code == "missing_value"
+        else rule
+        for rule in rules
+    ]
     return [*refused, *typed, *rules]
 
 

@@ -39,7 +39,7 @@ class Layout(BaseModel, frozen=True):
     strands: tuple[Strand, ...] = ()
     skip: int = 0  # The lines above the first row.
     header_lines: tuple[str, ...] = ()  # Passed over wherever they come again.
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     decimal: Literal["point", "comma"] | None = None
     timezone: str | None = None  # Where set, these three come before the options.
 
@@ -147,7 +147,7 @@ def _check_headers(layout: Layout, columns: Sequence[Column], source: Source) ->
 
 def _split(line: str, separator: str) -> list[str]:
     if '"' not in line:
-        return [cell.strip() for cell in line.split(separator)]
+        return list(map(str.strip, line.split(separator)))
     reader = csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True)
     return [cell.strip() for cell in next(reader)]
 
@@ -194,6 +194,6 @@ def _headers(names: Sequence[str], body: Iterable[Sequence[str]]) -> tuple[str |
     sample = [row for row in islice(body, HEAD_ROWS) if any(row)]
     named = max((n + 1 for n, name in enumerate(names) if name), default=1)
     usual = Counter(map(len, sample)).most_common(1)[0][0] if sample else len(names)
-    if any(any(row[named:]) for row in sample if len(row) == usual) or usual < named:
+    if usual < named or (usual > named and any(any(row[named:]) for row in sample if len(row) == usual)):
         return tuple(name or f"column_{n + 1}" for n, name in enumerate(names))
     return (*(name or f"column_{n + 1}" for n, name in enumerate(names[:named])), *[None] * (usual - named))

@@ -25,6 +25,7 @@ from shared.common.reading.unpack import HEAD_BYTES
 from shared.common.storage import store_for
 
 MAX_PIECE_BYTES = {"csv": 48 << 20, "json": 16 << 20}
+CUT_BYTES = 30 << 20  # The C library reuses the memory of a block under 32 MB, and maps a larger one afresh.
 SCAN_BYTES = 1 << 20
 MAX_LINE_BYTES = 32 << 20
 CHANGED = "it changed while it was being read. Run again once it is complete."
@@ -71,9 +72,11 @@ def _pieces(
         offset = head.find(b"\n", offset) + 1 or len(head)
     show(head[:offset])
     size = file.seek(0, io.SEEK_END)
-    line_bytes = len(head) / (head.count(b"\n") + 1)
+    line_bytes = len(head) / (_count_lines(head) + 1)
     most = min(MAX_PIECE_BYTES[layout.format], frame_rows * line_bytes * 1.2 / max(len(layout.strands), 1) + 1)
-    most = most if size - offset <= most else most / 1.2  # A file is best whole, even if a little too large.
+    most = (
+        most if size - offset <= most else min(most / 1.2, CUT_BYTES)
+    )  # A file is best whole, even if a little too large.
     share = math.ceil((size - offset) / math.ceil((size - offset) / most or 1)) or 1
     piece, checksum = Piece(path, offset, 0, layout.skip + 1, 0, 0, False), xxhash.xxh3_64()
     for block in _blocks(file, offset, size, min(SCAN_BYTES, share), layout):
@@ -83,13 +86,17 @@ def _pieces(
             block.decode()  # Raises unless it is UTF-8.
         show(block)
         checksum.update(block)
-        lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) + (not block.endswith(b"\n"))
+        lines = _count_lines(block) + (not block.endswith(b"\n"))
         quoted = piece.quoted or b'"' in block
         piece = replace(piece, length=piece.length + len(block), lines=piece.lines + lines, quoted=quoted)
         if piece.length >= share or piece.offset + piece.length == size:
             yield replace(piece, checksum=checksum.intdigest())
             piece = Piece(path, piece.offset + piece.length, 0, piece.first_line + piece.lines, 0, 0, False)
             checksum.reset()
+
+
+def _count_lines(block: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
 def _blocks(file: BinaryIO, offset: int, size: int, usual: int, layout: Layout) -> Iterator[bytes]:

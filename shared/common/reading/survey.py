@@ -12,7 +12,8 @@ from shared.common.errors import InputError
 from shared.common.reading.delivery import Delivery
 from shared.common.reading.pieces import Piece, read_cells
 from shared.common.reading.source import Context, Source
-from shared.common.reading.values import Cells, settle
+from shared.common.reading.values import Cells
+from shared.common.reading.votes import settle
 
 T = TypeVar("T")
 

@@ -36,6 +36,13 @@ def _day(year: str, month: int, day: str) -> int | None:
 
 
 @lru_cache(maxsize=65_536)
+def _read_year_first(text: str) -> int | None:
+    """For three pairs of digits, such as 24-02-13."""
+    match = re.fullmatch(r"([0-9]{2})[-/.]([0-9]{2})[-/.]([0-9]{2})", text)
+    return _day(match[1], int(match[2]), match[3]) if match else None
+
+
+@lru_cache(maxsize=65_536)
 def _read_date(text: str) -> tuple[int | None, int | None]:
     """The date read day first, and read month first. They are equal where the spelling leaves no doubt."""
     bare = re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", _WEEKDAY.sub("", text.lower()))
@@ -61,11 +68,13 @@ def _read_date(text: str) -> tuple[int | None, int | None]:
 def read_stamps(text: pl.Series) -> pl.DataFrame:
     """Per cell, in microseconds: its clock read day first (`dmy`) and month first (`mdy`), and its UTC `offset`.
 
+    `ymd` is there if any cell can be read with a two-digit year first, and null for those that cannot.
     An epoch has an offset of zero and is marked `epoch`. What cannot be read is null.
     """
     spellings = pl.Categories.random()
     coded = text.cast(pl.Categorical(spellings))
-    return _read_distinct(_spelled_out(spellings.to_series().str.strip_chars()))[coded.to_physical()]
+    stamps = _read_distinct(_spelled_out(spellings.to_series().str.strip_chars()))
+    return (stamps if stamps["ymd"].count() else stamps.drop("ymd"))[coded.to_physical()]
 
 
 def _spelled_out(text: pl.Series) -> pl.Series:
@@ -85,8 +94,8 @@ def _read_distinct(text: pl.Series) -> pl.DataFrame:
         ~parts["date"].str.contains(r"^-?[\d.]{9,}$") | parts["date"].str.contains(r"\..*\.")
     )
     dates = pl.DataFrame(
-        [(spelling, *_read_date(spelling)) for spelling in spellings.drop_nulls().unique()],
-        schema={"date": pl.String, "dmy": pl.Int64, "mdy": pl.Int64},
+        [(each, *_read_date(each), _read_year_first(each)) for each in spellings.drop_nulls().unique()],
+        schema={"date": pl.String, "dmy": pl.Int64, "mdy": pl.Int64, "ymd": pl.Int64},
         orient="row",
     )
     hour, minute, hours, minutes = (
@@ -104,7 +113,7 @@ def _read_distinct(text: pl.Series) -> pl.DataFrame:
     )
     named = pl.col("zone").str.to_uppercase().replace_strict(_ZONES, default=None) * 3_600_000_000
     stamps = parts.join(dates, on="date", how="left", maintain_order="left").select(
-        pl.col("dmy", "mdy") * DAY + clock,
+        pl.col("dmy", "mdy", "ymd") * DAY + clock,
         offset=pl.coalesce(offset, named).cast(pl.Int64),
         number=text.cast(pl.Float64, strict=False),
     )
@@ -123,6 +132,7 @@ def _with_numbers(stamps: pl.DataFrame) -> pl.DataFrame:
     read = pl.coalesce(sheet, pl.when(is_epoch).then((number * scale).round())).cast(pl.Int64, strict=False)
     return stamps.select(
         pl.col("dmy", "mdy").fill_null(read),
+        "ymd",
         offset=pl.when(is_epoch).then(0).otherwise("offset"),
         epoch=is_epoch.fill_null(False),
     )

@@ -1,7 +1,6 @@
 """Cells of text to typed values, with each file's day order and decimal mark settled once from all of its cells."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,9 +9,11 @@ import polars as pl
 from shared.common.contracts.columns import TIMESTAMP, Column, fold
 from shared.common.contracts.table import POSITION
 from shared.common.reading import numbers, times
-from shared.common.reading.layout import Layout, match_headers
+from shared.common.reading.layout import Layout
 from shared.common.reading.source import FILE, Context, unreadable, wall_clock, zoned
+from shared.common.reading.votes import Answers, settle
 from shared.common.repeats import per_run
+from shared.common.warehouse.region import DAY
 
 # In text, only spellings that are nobody's name or code: NA is a region and a ticker.
 EMPTY_TEXT = ["", "null", "NULL", "NaN", "nan", "N/A", "n/a", "#N/A", "\\N", "<NA>"]
@@ -38,11 +39,7 @@ BOOLEANS = {
     **dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True),
     **dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False),
 }
-_QUESTIONS = {"date_order": ("dmy", "mdy"), "decimal": ("point", "comma")}
-_CLEAR_LEAD = 10  # A few mistyped cells do not unsettle a file. They become dead letters.
 _HEADERS_SOUGHT = 10_000  # Per frame, so that a file of nothing but words is still refused quickly.
-
-Answers = dict[str, dict[int, str]]  # Per question, per file.
 
 
 @dataclass(frozen=True)
@@ -91,7 +88,16 @@ class Cells:
             .group_by(FILE, "answer")
             .agg(pl.len(), pl.col("line", "text").first(), question=pl.lit(question), column=pl.lit(name))
             for question, name, answers in ballots
-        ]
+        ] + [self._year_votes(name, stamps) for name, stamps in self._stamps.items() if "ymd" in stamps.schema]
+
+    def _year_votes(self, name: str, stamps: pl.DataFrame) -> pl.DataFrame:
+        """The cells that can be read with the year first, with their least and greatest day in each order."""
+        days = pl.col("ymd", "dmy", "mdy") // DAY
+        cells = self.text.select(FILE, line=POSITION.name, text=name).hstack(stamps).drop_nulls("ymd")
+        found = cells.group_by(FILE).agg(
+            pl.len(), pl.col("line", "text").first(), days.min().name.suffix("_min"), days.max().name.suffix("_max")
+        )
+        return found.with_columns(question=pl.lit("date_order"), answer=pl.lit("ymd"), column=pl.lit(name))
 
     def _only_marks_thousands(self) -> bool:
         """Whether a file has cells like 1.200, and no plain fraction that shows what its point means."""
@@ -144,10 +150,22 @@ class Cells:
             return pl.repeat(getattr(self.layout, question) == answer, self.text.height, eager=True)
         return self.text[FILE].is_in([file for file, given in answers[question].items() if given == answer])
 
+    def _clock(self, name: str, answers: Answers) -> pl.Series:
+        """Each stamp, read in its file's order."""
+        stamps = self._stamps[name]
+        clock = stamps["dmy"]
+        if (mdy := self._chose("date_order", "mdy", answers)).any():
+            clock = stamps["mdy"].zip_with(mdy, clock)
+        if (ymd := self._chose("date_order", "ymd", answers)).any():
+            # 31-02-13 is then a bad date, not one to read another way.
+            pairs = self.text[name].str.contains(r"^\s*\d\d?[-/.]\d\d?[-/.]\d").fill_null(False)
+            clock = stamps.get_column("ymd", default=clock.clear(len(clock))).zip_with(ymd & pairs, clock)
+        return clock
+
     def _read(self, column: Column, answers: Answers, zone: str) -> tuple[pl.Series, list[pl.Series]]:
         text = self.text[column.name]
         if column.kind in ("date", "timestamp"):
-            return _read_time(column, self._stamps[column.name], self._chose("date_order", "mdy", answers), zone)
+            return _read_time(column, self._stamps[column.name], self._clock(column.name, answers), zone)
         if column.kind == "boolean":
             return text.str.strip_chars().str.to_lowercase().replace_strict(BOOLEANS, default=None), []
         if column.kind in ("text", "bytes"):
@@ -157,31 +175,6 @@ class Cells:
         if len(again):
             values = values.scatter(again, numbers.read_written(text.gather(again), comma.gather(again), column))
         return (values.fill_nan(None) if column.kind == "double" and values.is_nan().any() else values), []
-
-
-def settle(votes: Iterable[pl.DataFrame], columns: Sequence[Column], layout: Layout, context: Context) -> Answers:
-    """Each file's own cells decide. Where they cannot, the option does, or the file is refused."""
-    ballots = defaultdict(list)
-    for row in (row for frame in votes for row in frame.iter_rows(named=True)):
-        ballots[row["question"], row[FILE]].append(row)
-    answers: Answers = {question: {} for question in _QUESTIONS}
-    for (question, file), rows in ballots.items():
-        first, second = _QUESTIONS[question]
-        count = {answer: sum(row["len"] for row in rows if row["answer"] == answer) for answer in (first, second)}
-        loser, winner = sorted(count, key=count.__getitem__)
-        doubt = next((row for row in rows if row["answer"] == "either"), None)
-        answer = winner if count[winner] > count[loser] * _CLEAR_LEAD else getattr(context.settings, question)
-        if answer := getattr(layout, question) or answer:
-            answers[question][file] = answer
-        elif doubt := doubt or next((row for row in rows if row["answer"] == loser), None):
-            headers = layout.strands[0].headers if layout.strands else ()
-            place = match_headers(headers, columns).get(doubt["column"])
-            header = doubt["column"] if place is None else headers[place]
-            subject = "date" if question == "date_order" else "number"
-            cause = f'the {subject}s in "{header}" ' + ("are written both ways" if count[winner] else "read both ways")
-            example = f"line {doubt['line']}: {doubt['text'].strip()[:40]}"
-            context.refuse(file, f"{cause} ({example}). Add --{question} {first} or --{question} {second}.")
-    return answers
 
 
 def _read_text(text: pl.Series, column: Column, comma: pl.Series) -> pl.Series:
@@ -199,8 +192,7 @@ def _tidied(text: pl.Series, column: Column) -> pl.Series:
     return cleaned.scatter(empty.arg_true(), None) if empty.any() else cleaned
 
 
-def _read_time(column: Column, stamps: pl.DataFrame, mdy: pl.Series, zone: str) -> tuple[pl.Series, list[pl.Series]]:
-    clock = stamps["mdy"].zip_with(mdy, stamps["dmy"]) if mdy.any() else stamps["dmy"]
+def _read_time(column: Column, stamps: pl.DataFrame, clock: pl.Series, zone: str) -> tuple[pl.Series, list[pl.Series]]:
     wall = clock.cast(pl.Datetime("us"))
     if column.kind == "date":
         return wall.dt.date(), []

@@ -64,7 +64,7 @@ class ReadTable(Transform):
             return
         within, scope = chosen
         yield Batch(None, Account() if scope is None else Account(scopes=[scope], overreach=int(scope != within)))
-        for bundle in pack(self._slices(job, changes, within), lambda s: s.most_rows, job.settings.frame_rows):
+        for bundle in pack(self._slices(job, changes, within), lambda s: s.part.rows, job.settings.frame_rows):
             yield Batch(tuple(bundle))
 
     def _slices(self, job: Job, changes: Input, within: Region) -> list[Slice]:

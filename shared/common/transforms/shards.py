@@ -72,7 +72,7 @@ class Sharder:
 
     def survey(self, batch: Batch) -> Iterator[Surveyed]:
         """Sample the axis, and set aside whatever is too large to cross the shuffle."""
-        if isinstance(batch.rows, tuple) and sum(piece.most_rows for piece in batch.rows) > INLINE_ROWS:
+        if isinstance(batch.rows, tuple) and sum(piece.part.rows for piece in batch.rows) > INLINE_ROWS:
             yield Surveyed(None, batch.account)
             for piece in batch.rows:
                 axis = self._axis(piece.only([self._axis_column(piece.schema)]).load())

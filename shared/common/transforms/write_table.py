@@ -10,7 +10,7 @@ from apache_beam.pvalue import PCollection
 from shared.common.account import Account
 from shared.common.batch import Batch
 from shared.common.contracts.table import Table
-from shared.common.errors import InputError, MedallionError, UsageError
+from shared.common.errors import MedallionError, RefusedError, TransientError, UsageError
 from shared.common.job import Job
 from shared.common.outcome import Outcome
 from shared.common.plan import Plan
@@ -91,7 +91,7 @@ def _commit(job: Job, rewritten: list[Account], plan: Plan, total: Account) -> O
     if job.remote:
         store.remove_folder(job.folder)
         if run.error:
-            raise InputError(run.error)
+            raise (TransientError if outcome.transient else RefusedError)(run.error)
     elif not store.match(path := f"{job.folder}/{OUTCOME}"):
         with store.create(path) as file:
             file.write(outcome.model_dump_json().encode())

@@ -7,7 +7,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -15,7 +14,7 @@ from itertools import count
 
 from shared.common.account import Account
 from shared.common.catalog import Pipeline
-from shared.common.errors import TIMED_OUT, MedallionError, TransientError, UsageError, explain
+from shared.common.errors import TIMED_OUT, MedallionError
 from shared.common.job import Job
 from shared.common.outcome import Outcome
 from shared.common.plan import make_plan
@@ -45,20 +44,6 @@ def in_background(work: Callable[[], Outcome]) -> Future[Outcome]:
     return future
 
 
-def failure(job: Job, error: Exception) -> Outcome:
-    """The outcome of an error outside the graph. It goes in the ledger, unless the call was wrong."""
-    log.debug("%s failed", job.table.pipeline, exc_info=error)
-    code = error.exit_code if isinstance(error, MedallionError) else 1
-    outcome = Outcome.unfinished(job, "failed", explain(error), code, isinstance(error, TransientError))
-    return outcome if isinstance(error, UsageError) else recorded(job, outcome)
-
-
-def recorded(job: Job, outcome: Outcome) -> Outcome:
-    with suppress(Exception):  # The warehouse may be what failed.
-        outcome.record(job)
-    return outcome
-
-
 @dataclass(frozen=True)
 class Turn:
     pipeline: Pipeline
@@ -76,7 +61,7 @@ class Turn:
             try:
                 inputs.wait_for(job.settings.input_path, policy.wait_for_input)
             except (MedallionError, OSError) as error:
-                return failure(job, error)
+                return Outcome.failed(job, error)
         deadline = datetime.now(UTC) + policy.timeout if policy.timeout else None
         tries: list[Outcome] = []
         for number in count(1):
@@ -97,7 +82,7 @@ class Turn:
             return attempt.result(_seconds_to(job.deadline) + STOPPING_SECONDS)
         except TimeoutError:  # It is stuck in one step. No later step will start, so it cannot commit.
             ABANDONED.append(attempt)
-            return failure(job.again(), MedallionError(TIMED_OUT))
+            return Outcome.failed(job.again(), MedallionError(TIMED_OUT))
 
     def _try(self, job: Job, number: int) -> Outcome:
         name, policy = self.pipeline.name, self.policy
@@ -116,7 +101,7 @@ class Turn:
 
             return execute(self.pipeline.load(), job, beam_options(self.beam_args))
         except Exception as error:
-            return failure(job, error)
+            return Outcome.failed(job, error)
 
 
 def _without_a_graph(job: Job) -> Outcome | None:

@@ -15,7 +15,7 @@ from shared.tooling.operate.reader import Reader, literal
 def run_remotely(build: Build, job: Job, beam_args: Sequence[str]) -> Outcome:
     options = beam_options(beam_args)
     try:
-        submit(build, job, options)
+        ended = submit(build, job, options)
     except MedallionError:  # Refused before it was launched.
         raise
     except Exception as error:
@@ -25,9 +25,7 @@ def run_remotely(build: Build, job: Job, beam_args: Sequence[str]) -> Outcome:
         if any(f"{kind.__name__}: " in str(error) for kind in (TransientError, ConflictError)):
             raise TransientError("The job met a transient fault. Its log has the details.") from error
         raise
-    given = options.get_all_options()
-    only_submitted = given["template_location"] or given["dry_run"] or given["streaming"]
-    return (not only_submitted and from_ledger(job)) or Outcome.of(job)
+    return (ended and from_ledger(job)) or Outcome.of(job)
 
 
 def from_ledger(job: Job) -> Outcome | None:

@@ -29,7 +29,7 @@ Session = tuple[datetime, datetime]
 
 def yfinance_header(rows: list[list[str]]) -> Layout | None:
     """`download()` writes a row of fields and one of tickers, in either order, and often a third for the index."""
-    filled = [(n, row) for n, row in enumerate(rows) if sum(map(bool, row)) > 1]
+    filled = [(n, row) for n, row in enumerate(rows) if len(row) - row.count("") > 1]
     for n, row in filled:
         if row[-1].endswith("')") or row[1].endswith("')"):  # Flattened, as in Parquet: ('Close', 'AAPL').
             pairs = [match.groups() if (match := _PAIR.fullmatch(cell)) else (cell, "") for cell in row]

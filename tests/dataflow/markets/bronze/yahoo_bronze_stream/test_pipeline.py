@@ -1,10 +1,12 @@
 import json
-from datetime import date
+import random
+from datetime import date, timedelta
 
 import pandas as pd
 import pytest
 from apache_beam.metrics.metric import MetricsFilter
 
+from dataflow.pipelines.markets.bronze.yahoo_bronze_stream import stamps
 from dataflow.pipelines.markets.bronze.yahoo_bronze_stream.pipeline import build
 from dataflow.pipelines.markets.contracts import BRONZE_BARS
 from tests.dataflow.markets.bars import BRONZE, HEADER, bar, plain, read_bars, utc
@@ -192,8 +194,8 @@ def test_a_stamp_is_read_in_the_exchanges_zone(lab, name, stamp, interval, expec
 @pytest.mark.parametrize("frame_rows", [1, 1000])
 @pytest.mark.parametrize(("tick", "last", "filtered"), [("11:47:12", "15:30", 0), ("10:47:12", "14:30", 1)])
 def test_a_live_tick_takes_its_bars_start_unless_the_file_holds_that_bar(lab, frame_rows, tick, last, filtered):
-    stamps = [f"2024-03-15 {clock}" for clock in (tick, "08:30", "09:30", "10:30")]
-    found = read_bars(lab, "AAA.csv", plain(*stamps), frame_rows=frame_rows)
+    times = [f"2024-03-15 {clock}" for clock in (tick, "08:30", "09:30", "10:30")]
+    found = read_bars(lab, "AAA.csv", plain(*times), frame_rows=frame_rows)
     assert (found.rows["bar_time"].max(), found.account.filtered) == (utc(f"2024-03-15 {last}"), filtered)
 
 
@@ -214,3 +216,32 @@ def test_a_saved_error_is_refused_with_its_reason(lab):
 def test_the_same_bytes_under_two_tickers_are_two_deliveries(lab):
     lab.run(BRONZE, lab.file("AAA.csv", plain("2024-03-14")), lab.file("BBB.csv", plain("2024-03-14")))
     assert lab.rows(BRONZE_BARS, "symbol").rows() == [("AAA",), ("BBB",)]
+
+
+def minutes(count, step=1):
+    return [f"{utc('2024-03-01') + timedelta(minutes=n * step)}" for n in range(count)]
+
+
+@pytest.mark.parametrize("frame_rows", [1500, 100_000])
+def test_a_tick_far_below_the_lines_that_settle_the_interval_is_still_settled(lab, monkeypatch, frame_rows):
+    monkeypatch.setattr(stamps, "HEAD_LINES", 1200)
+    found = read_bars(lab, "BTC-USD.csv", plain(*minutes(4000), "2024-03-01 00:07:12Z"), frame_rows=frame_rows)
+    assert (set(found.rows["interval"]), found.rows.height, found.account.filtered) == ({"1m"}, 4000, 1)
+
+
+@pytest.mark.parametrize("frame_rows", [1500, 100_000])
+def test_a_shuffled_file_is_measured_whole(lab, monkeypatch, frame_rows):
+    monkeypatch.setattr(stamps, "HEAD_LINES", 1200)
+    times = minutes(4000, step=5)
+    found = read_bars(
+        lab, "BTC-USD.csv", plain(*times[::2][:300], *random.Random(1).sample(times, 4000)), frame_rows=frame_rows
+    )
+    assert set(found.rows["interval"]) == {"5m"}
+
+
+@pytest.mark.parametrize("frame_rows", [20, 1000])
+def test_bars_that_state_no_interval_below_many_that_do_get_theirs(lab, monkeypatch, frame_rows):
+    monkeypatch.setattr(stamps, "HEAD_LINES", 10)
+    lines = [*(bar(at) for at in minutes(60)), *(bar(at, interval="", symbol="BBB") for at in minutes(9, step=5))]
+    rows = read_bars(lab, "a.csv", HEADER + "".join(lines), frame_rows=frame_rows).rows
+    assert set(rows.select("symbol", "interval").rows()) == {("AAA", "1m"), ("BBB", "5m")}

@@ -1,0 +1,66 @@
+"""The shortcuts for repeated values give the plain answer, whatever the values' order."""
+
+import random
+from datetime import date
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal, assert_series_equal
+
+from shared.common.contracts import Row, Table, column
+from shared.common.contracts.checks import breaches, rules_of
+from shared.common.repeats import condensed, per_run
+from shared.common.spill import spill, spill_by
+from shared.common.warehouse.parts import read_part, write_part
+
+ROWS = 20_000
+WORDS = ["a", "B", " c", "", "é", "a word too long to be stored inline", None]
+rng = random.Random(1)
+SHAPES = {
+    "constant": ["a"] * ROWS,
+    "empty": [None] * ROWS,
+    "runs": [word for _ in range(ROWS // 100) for word in [rng.choice(WORDS)] * 100],
+    "few": rng.choices(WORDS, k=ROWS),
+    "many": [f"w{n}" for n in range(ROWS)],
+    "runs, then many": ["a"] * (ROWS // 2) + [f"W{n}" for n in range(ROWS // 2)],
+    "few, then many": rng.choices(WORDS, k=ROWS // 2) + [f"W{n}" for n in range(ROWS // 2)],
+}
+
+
+class Coded(Row):
+    text: str | None = column("", pattern="^[a-z]", default=None)
+
+
+@pytest.fixture(params=SHAPES)
+def text(request):
+    values = pl.Series("text", SHAPES[request.param], pl.String)
+    return pl.concat([values[:777], values[777:]], rechunk=False)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda s: s.str.to_uppercase(), lambda s: s.str.len_chars(), lambda s: s.fill_null("?"), pl.Series.clone],
+)
+def test_once_per_run_is_the_same_as_once_per_row(text, function):
+    assert_series_equal(per_run(text, function), function(text))
+
+
+def test_condensing_keeps_every_value(text):
+    assert set(condensed(text)) == set(text)
+
+
+def test_a_check_finds_each_row_that_breaks_it(text):
+    found = breaches(text.to_frame(), rules_of(Table("shop_bronze.codes", Coded)))
+    expected = [n for n, word in enumerate(text) if word is not None and not "a" <= word[:1] <= "z"]
+    assert [n for _, mask in found for n in mask.arg_true()] == expected
+
+
+def test_rows_come_back_whole_from_a_part_and_a_spill(text, tmp_path):
+    n = pl.int_range(ROWS)
+    frame = text.to_frame().with_columns(n=n, wide=n * -(2**48), none=pl.lit(None, pl.Date), day=date(2024, 1, 1))
+    part = write_part(frame, str(tmp_path), ["text"])
+    assert_frame_equal(read_part(part), frame)
+    assert part.stats["text"] == (text.min(), text.max(), text.null_count())
+    assert_frame_equal(spill([frame], str(tmp_path))[0].load(), frame)
+    for number, rows in spill_by(frame, frame["n"] % 3, str(tmp_path)).items():
+        assert_frame_equal(rows.load(), frame.filter(pl.col("n") % 3 == number))
