@@ -11,7 +11,7 @@ from shared.common.repair.selection import Selection
 from shared.console.rows import grid, paged, window
 from shared.console.session import literally, store, warehouse, worker
 from shared.tooling.operate import letters, repair
-from shared.tooling.operate.exports import with_header
+from shared.tooling.operate.letter_files import with_header
 
 _TABLE = "_ops.dead_letters"
 _LABEL = "line {line}: {error_details} ({event_id})"

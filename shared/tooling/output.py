@@ -25,7 +25,15 @@ TABLE_ROWS = 1000
 
 def print_frames(frames: Iterable[pl.DataFrame], format_: str) -> None:
     """JSON and CSV are streamed whole. A table shows the first thousand rows."""
-    {"table": _print_table, "json": _print_json, "csv": _print_csv}[format_](iter(frames))
+    if format_ == "table":
+        _print_table(iter(frames))
+    else:
+        sys.stdout.writelines(as_text(frames, format_))
+
+
+def as_text(frames: Iterable[pl.DataFrame], format_: str) -> Iterator[str]:
+    """JSON or CSV, a frame at a time."""
+    return _as_json(frames) if format_ == "json" else _as_csv(frames)
 
 
 def _print_table(frames: Iterator[pl.DataFrame]) -> None:
@@ -49,13 +57,27 @@ def _cell(value: object) -> object:
     return "" if value is None else value
 
 
-def _print_json(frames: Iterator[pl.DataFrame]) -> None:
+def _as_json(frames: Iterable[pl.DataFrame]) -> Iterator[str]:
     opening = "["
-    for frame in frames:
-        for row in frame.iter_rows(named=True):
-            sys.stdout.write(f"{opening}\n{_json(row)}")
-            opening = ","
-    print("[]" if opening == "[" else "\n]")
+    for frame in (frame for frame in frames if frame.height):
+        members = [pl.lit(f"{json.dumps(cells.name)}: ") + _json_cells(cells).fill_null("null") for cells in frame]
+        objects = pl.select(pl.concat_str(members, separator=", ").str.join("},\n{")).item()
+        yield f"{opening}\n{{{objects}}}"
+        opening = ","
+    yield "[]\n" if opening == "[" else "\n]\n"
+
+
+def _json_cells(cells: pl.Series) -> pl.Series:
+    """As `_json` writes them. Polars does the common types, because Python takes microseconds a cell."""
+    if cells.dtype.is_integer() or cells.dtype in (pl.Decimal, pl.Boolean):
+        return cells.cast(pl.String)
+    if cells.dtype in (pl.String, pl.Float64, pl.Date):
+        return cells.to_frame("_").to_struct().struct.json_encode().str.strip_prefix('{"_":').str.head(-1)
+    if isinstance(cells.dtype, pl.Datetime):
+        return cells.dt.to_string('"%FT%T%.6f%:z"' if cells.dtype.time_zone else '"%FT%T%.6f"').str.replace(
+            r"\.0{6}", ""
+        )
+    return pl.Series(cells.name, map(_json, cells.to_list()), pl.String)
 
 
 def _json(value: Any) -> str:
@@ -76,21 +98,16 @@ def _json(value: Any) -> str:
     return json.dumps(value, default=str)
 
 
-def inert(text: pl.Expr) -> pl.Expr:
-    """Text that a spreadsheet will not run as a formula: it gains a leading apostrophe."""
-    return text.str.replace(r"^('*[=+\-@\t\r])", "'${1}")
-
-
-def _print_csv(frames: Iterator[pl.DataFrame]) -> None:
+def _as_csv(frames: Iterable[pl.DataFrame]) -> Iterator[str]:
+    """Text that a spreadsheet would run as a formula gains a leading apostrophe."""
     for n, frame in enumerate(frames):
-        nested = [name for name, dtype in frame.schema.items() if dtype.is_nested()]
         flat = frame.with_columns(
-            *(pl.Series(name, map(_json, frame[name].to_list()), pl.String) for name in nested),
-            inert(pl.col(pl.String)),
+            *(_json_cells(cells) for cells in frame if cells.dtype.is_nested()),
+            pl.col(pl.String).str.replace(r"^('*[=+\-@\t\r])", "'${1}"),
             pl.col(pl.Binary).bin.encode("base64"),
             pl.col(pl.Duration).dt.to_string(),
         )
-        sys.stdout.write(flat.write_csv(include_header=n == 0))
+        yield flat.write_csv(include_header=n == 0)
 
 
 def print_json(value: object) -> None:

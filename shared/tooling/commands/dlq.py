@@ -123,7 +123,7 @@ def show(
     domain: str, event_ids: tuple[str, ...], selection: Selection, limit: int, format_: str, warehouse: str
 ) -> None:
     """Show dead letters whole, with their payloads: those with these ids, or the newest."""
-    from shared.tooling.operate.exports import header_of
+    from shared.tooling.operate.letter_files import header_of
 
     selection = replace(selection, event_ids=(*selection.event_ids, *event_ids))
     found = letters.show(warehouse, domain, selection, None if selection.event_ids else limit)
@@ -150,12 +150,12 @@ def show(
 @verbose_option
 def export(domain: str, selection: Selection, to: Path | None, warehouse: str) -> None:
     """Save dead letters, to correct their `payload` cells and replay them with --from."""
-    from shared.tooling.operate import exports
+    from shared.tooling.operate import letter_files
 
     if to is None:
-        exports.export(warehouse, domain, sys.stdout.buffer, selection)
+        letter_files.export(warehouse, domain, sys.stdout.buffer, selection)
         return
-    total = counted(exports.export_to(warehouse, domain, to, selection), "dead letter")
+    total = counted(letter_files.export_to(warehouse, domain, to, selection), "dead letter")
     print(f"{to} holds {total}. Correct the payloads, then: medallion dlq replay {domain} --from {to}")
 
 
@@ -170,12 +170,12 @@ def replay(
     domain: str, flags: tuple[str, ...], selection: Selection, from_: str | None, encoding: str, warehouse: str
 ) -> None:
     """Take dead letters through today's contract, and on to gold. What still fails stays, with its new reason."""
-    from shared.tooling.operate import exports, repair
+    from shared.tooling.operate import letter_files, repair
     from shared.tooling.running.ending import finish
 
     if flags and not flags[0].startswith("-"):
         raise UsageError(f"{flags[0]} follows no option. Name a letter with --id, or a corrected export with --from.")
-    corrections = None if from_ is None else exports.read_corrections(from_, encoding)
+    corrections = None if from_ is None else letter_files.read_corrections(from_, encoding)
     if corrections is not None:
         waiting = pl.concat(letters.find(warehouse, domain, columns=["event_id"]))
         if gone := corrections.join(waiting, on="event_id", how="anti").height:

@@ -1,5 +1,7 @@
 """Take a wrong file back out of every layer."""
 
+from pathlib import Path
+
 import click
 import polars as pl
 
@@ -44,6 +46,8 @@ def command(domain: str, args: tuple[str, ...], yes: bool, format_: str, warehou
         if delivery.held:
             rows, dead = deliveries.contents(warehouse, domain, delivery)
             print(f"{about}\n  has {counted(rows, 'row')} in {delivery.table}, and {counted(dead, 'dead letter')}.")
+            if Path(delivery.source).is_file():
+                print("  The file stays, and a run that matches it will load it again.")
         else:
             print(f"{about}\n  is out of {delivery.table} already.")
     if any(delivery.held for delivery in chosen):

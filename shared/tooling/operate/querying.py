@@ -1,9 +1,7 @@
 """A user's SQL, on either warehouse, and its result as a file."""
 
-import io
 import re
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -14,7 +12,7 @@ from shared.common.errors import UsageError
 from shared.common.settings import Settings
 from shared.common.storage import is_remote, store_for
 from shared.common.warehouse import BIGQUERY, connect
-from shared.tooling.output import print_frames, replacing
+from shared.tooling.output import as_text, replacing
 
 
 def rows_of(sql: str, warehouse: str, max_bytes_billed: int | None) -> Iterator[pl.DataFrame]:
@@ -51,7 +49,5 @@ def export(source: str, path: str, warehouse: str, max_bytes_billed: int | None,
 
             write_frames(frames(), file)
         else:
-            with redirect_stdout(io.TextIOWrapper(file, "utf-8", newline="")) as text:
-                print_frames(frames(), format_)
-            text.detach()
+            file.writelines(text.encode() for text in as_text(frames(), format_))
     return sum(heights)

@@ -19,7 +19,7 @@ from shared.common.repair.replay import Replay
 from shared.common.repair.selection import Selection
 from shared.common.streaming.decode import as_frame, decode
 from shared.common.warehouse.parts import write_part
-from shared.tooling.operate import deliveries, exports, letters
+from shared.tooling.operate import deliveries, letter_files, letters
 from shared.tooling.orchestrate import Run
 from tests.dataflow.markets.bars import BRONZE, HEADER, SILVER, bar, utc
 from tests.lab import Lab
@@ -100,13 +100,13 @@ def test_show_gives_the_payload_under_its_header(odd, medallion):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.xlsx", "out.jsonl"])
 def test_exported_payloads_come_back_unchanged(odd, tmp_path, name):
-    exports.export_to(odd.address, "markets", tmp_path / name, Selection(run_id="first"))
-    assert exports.read_corrections(str(tmp_path / name))["payload"].to_list() == ODD
+    letter_files.export_to(odd.address, "markets", tmp_path / name, Selection(run_id="first"))
+    assert letter_files.read_corrections(str(tmp_path / name))["payload"].to_list() == ODD
 
 
 def test_no_exported_cell_is_a_formula_or_a_number_to_a_spreadsheet(odd, tmp_path):
     for name in ("out.csv", "out.xlsx"):
-        exports.export_to(odd.address, "markets", tmp_path / name, Selection(run_id="first"))
+        letter_files.export_to(odd.address, "markets", tmp_path / name, Selection(run_id="first"))
     rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
     assert [row["payload"] for row in rows[:6]] == ["'=1+1", "''=1+1", "'-5", "'00123", "'1/2", "'TRUE"]
     sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0).to_python()
@@ -120,9 +120,9 @@ def test_an_export_never_replaces_a_file(odd, medallion):
 
 def test_corrections_are_read_as_a_european_spreadsheet_saves_them(lab):
     saved = lab.file("saved.csv", 'payload;event_id\r\n"é;1,5";a:2\r\n;\r\n'.encode("cp1252"))
-    assert exports.read_corrections(str(saved), "cp1252").rows() == [("a:2", "é;1,5")]
+    assert letter_files.read_corrections(str(saved), "cp1252").rows() == [("a:2", "é;1,5")]
     with pytest.raises(InputError, match="--encoding"):
-        exports.read_corrections(str(saved))
+        letter_files.read_corrections(str(saved))
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,7 @@ def test_corrections_are_read_as_a_european_spreadsheet_saves_them(lab):
 )
 def test_a_file_that_is_no_export_is_refused_with_the_cause(lab, content, message):
     with pytest.raises(InputError, match=message):
-        exports.read_corrections(str(lab.file("x.csv", content)))
+        letter_files.read_corrections(str(lab.file("x.csv", content)))
 
 
 def test_a_corrected_row_lands_once_reaches_gold_and_never_beats_a_newer_one(lab, medallion):
