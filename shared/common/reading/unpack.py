@@ -1,12 +1,11 @@
 """Turns whatever was delivered into one of two plain forms: UTF-8 CSV or UTF-8 JSON Lines."""
 
-import csv
 import gzip
 import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from itertools import chain, islice
@@ -27,6 +26,7 @@ MAX_DOCUMENT_BYTES = 128 << 20  # For what must be held whole: a JSON object, a 
 MAX_SHEET_BYTES = 1 << 30
 _JSON = re.compile(r'\s*(\[\s*[\[{\]]|\{\s*["}])')
 _FIRST_KEY = re.compile(rb'\s*(\{\s*"[^"]*")')
+_SHORT_NUMBER = r"^(0|-?([1-9]|0\.0{0,3}[1-9])[0-9.]{0,14})$"
 _OTHER_ARCHIVE = re.compile(rb"BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x28\xb5\x2f\xfd|\x1f\x8b")
 
 
@@ -241,13 +241,23 @@ def _passes(check: Callable[[str], object], head: str) -> bool:
     return True
 
 
-def _as_csv(rows: Iterable[Iterable[object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
+def _as_csv(rows: Iterable[Sequence[object]]) -> str:
+    columns = {str(n): _texts(values) for n, values in enumerate(zip(*rows, strict=True))}
+    return pl.DataFrame(columns).write_csv(include_header=False) if columns else ""
 
 
-def _cell(value: object) -> object:
+def _texts(cells: Sequence[object]) -> pl.Series:
+    """A column of a sheet, as `_text` writes each cell. Polars does so for the numbers that it writes alike."""
+    values = [None if cell == "" else cell for cell in cells]
+    types = set(map(type, values)) - {type(None)}
+    if types != {float}:
+        return pl.Series(values if types == {str} else map(_text, values), dtype=pl.String)
+    texts = pl.Series(values, dtype=pl.Float64).cast(pl.String).str.strip_suffix(".0")
+    others = (~texts.str.contains(_SHORT_NUMBER)).arg_true()
+    return texts.scatter(others, pl.Series([_text(values[n]) for n in others], dtype=pl.String))
+
+
+def _text(value: object) -> str | None:
     if isinstance(value, float):  # A sheet holds 15 digits, and keeps whole numbers as doubles.
-        return int(value) if value.is_integer() else f"{value:.15g}"
-    return value.isoformat() if isinstance(value, date | datetime | time) else value
+        return str(int(value)) if value.is_integer() else f"{value:.15g}"
+    return value.isoformat() if isinstance(value, date | datetime | time) else None if value is None else str(value)
