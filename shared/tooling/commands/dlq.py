@@ -11,6 +11,7 @@ from typing import Any
 import click
 import polars as pl
 
+from shared.common.durations import duration
 from shared.common.errors import UsageError
 from shared.common.repair.selection import Selection
 from shared.common.text import counted
@@ -26,7 +27,6 @@ from shared.tooling.options import (
     yes_option,
 )
 from shared.tooling.output import print_frames
-from shared.tooling.running.policy import duration
 
 GROUPS = {"reason": "reason_code", "source": "source", "run": "run_id", "details": "error_details"}
 SHOWN = {"table": 20, "json": 1000, "csv": 1000}

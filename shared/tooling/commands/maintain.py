@@ -5,11 +5,11 @@ from datetime import UTC, datetime, timedelta
 
 import click
 
+from shared.common.durations import duration
 from shared.common.text import counted, print_table
 from shared.tooling.operate.maintenance import Chore, maintain
 from shared.tooling.options import confirm, json_option, verbose_option, warehouse_option, yes_option
 from shared.tooling.output import print_json, size_of
-from shared.tooling.running.policy import duration
 
 LISTED = 10
 KINDS = {

@@ -50,7 +50,7 @@ def lineage(pipelines: Sequence[Pipeline]) -> str:
             chart.link(chart.node(source.name, "table"), step)
         written = chart.link(step, chart.node(table.name, "table"))
         for view in table.views:
-            chart.link(written, chart.node(f"{table.name.partition('.')[0]}.{view.name}", "view"), "-.->")
+            chart.link(written, chart.node(f"{table.dataset}.{view.name}", "view"), "-.->")
     return str(chart)
 
 

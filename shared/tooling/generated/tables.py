@@ -50,7 +50,7 @@ def _table(table: Table) -> Iterator[str]:
         rows = ((f"`{rule.code}`", _text(rule.message), _ACTIONS[rule.action or "fail"]) for rule in rules)
         yield _grid(("Rule", "Check", "If broken"), rows)
     for view in table.views:
-        yield f"#### {table.name.partition('.')[0]}.{view.name} (view)"
+        yield f"#### {table.dataset}.{view.name} (view)"
         yield _text(view.description)
         yield f"```sql\n{cleandoc(view.sql).strip().replace('{table}', table.name)}\n```"
 

@@ -81,7 +81,7 @@ def _writers(pipelines: Sequence[Pipeline]) -> Iterator[str]:
     writers = defaultdict(list)
     for pipeline in pipelines:
         table = pipeline.table
-        for name in (table.name, *(f"{table.name.partition('.')[0]}.{view.name}" for view in table.views)):
+        for name in (table.name, *(f"{table.dataset}.{view.name}" for view in table.views)):
             writers[name.lower()].append(pipeline.name)
     for name, names in writers.items():
         if len(names) > 1:

@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 GENERATED = ("metadata.json", "requirements.txt")
+_CATALOG = "shared.common.catalog"  # It hands out every table.
 OWN_PACKAGES = ("dataflow", "shared", "templates")
 
 
@@ -17,12 +18,12 @@ class Usage:
     files: tuple[str, ...]  # From the root, sorted.
     modules: tuple[str, ...]  # Of other distributions, sorted. `from a import b` gives a.b.
     missing: tuple[str, ...] = ()  # Files that would be used if they were there, such as a deleted module's.
-    names: tuple[str, ...] = ()  # What is imported from the project, written as `modules` are.
+    names: tuple[str, ...] = ()  # What the domains' code imports, written as `modules` are.
 
     def taken_from(self, path: str) -> set[str]:
-        """The names that are imported from one of the project's modules: `*` if it is imported whole."""
+        """The names that are imported from one of the project's modules: `*` if any of them may be reached."""
         module = path.removesuffix(".py").replace("/", ".")
-        whole = {"*" for name in self.names if f"{module}.".startswith(f"{name}.")}
+        whole = {"*" for name in self.names if f"{module}.".startswith(f"{name}.") or name.startswith(_CATALOG)}
         return whole | {name.removeprefix(f"{module}.") for name in self.names if name.startswith(f"{module}.")}
 
 
@@ -51,8 +52,9 @@ class Imports:
             waiting += files - seen
             seen |= files
         present = set(filter(self._is_file, seen))
-        own = {name for name in names if name.partition(".")[0] in OWN_PACKAGES}
-        return Usage(*(tuple(sorted(each)) for each in (present, names - own, seen - present, own)))
+        foreign = {name for name in names if name.partition(".")[0] not in OWN_PACKAGES}
+        by_domains = {name for path in seen if path.startswith("dataflow/") for name in self._direct(path)[1]}
+        return Usage(*(tuple(sorted(each)) for each in (present, foreign, seen - present, by_domains)))
 
     def _walk(self, folder: Path) -> Iterator[str]:
         for path in folder.iterdir():

@@ -8,20 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_TERM = r"(\d{1,9}(?:\.\d+)?)(ms|[smhdw])"
-
-
-def duration(value: object) -> timedelta:
-    """From seconds, or from text such as 90s, 5m, 1h30m or 7d. Raises ValueError."""
-    if isinstance(value, timedelta):
-        return value
-    text = re.sub(r"^([\d.]+)$", r"\1s", str(value).strip().lower())
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_TERM, text))
-    if not re.fullmatch(f"(?:{_TERM})+", text) or seconds > 36_500 * _UNITS["d"]:
-        raise ValueError("not a duration; try 90s, 5m, 1h30m or 7d")
-    return timedelta(seconds=seconds)
-
+from shared.common.durations import duration
 
 Duration = Annotated[timedelta, BeforeValidator(duration)]
 

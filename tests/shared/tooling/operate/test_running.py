@@ -10,11 +10,11 @@ import pytest
 from dataflow.pipelines.literature import sample as books
 from dataflow.pipelines.markets import sample
 from shared.common import catalog, runner
+from shared.common.durations import duration
 from shared.common.errors import InputError, TransientError
 from shared.tooling.orchestrate import Run
 from shared.tooling.running import attempts, inputs, remote
 from shared.tooling.running.injection import injected
-from shared.tooling.running.policy import duration
 from tests.dataflow.markets.bars import BRONZE, HEADER, SILVER, bar
 from tests.web import in_turn, serve
 
