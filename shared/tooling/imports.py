@@ -1,1 +1,0 @@
-from shared.tooling.repository.imports import *  # noqa: F403

@@ -1,1 +1,0 @@
-from shared.tooling.operate.publish import *  # noqa: F403

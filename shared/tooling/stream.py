@@ -1,1 +1,0 @@
-from shared.tooling.running.stream import *  # noqa: F403
