@@ -1,17 +1,19 @@
 """How the markets job divides among worker processes, and which steps grow with the table.
 
 balance  the largest element and the busiest worker, for input that leans on one value
-growth   what each step that runs on one worker takes in, at two sizes
+growth   what each step that runs on one worker takes in, at two sizes, and what that implies for ten billion rows
 """
 
 import argparse
 import tempfile
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 import polars as pl
 
-from tests.benchmarks.bars import CORE, MINUTES, bars
+from shared.common.settings import Settings
+from tests.benchmarks.bars import CORE, MINUTES, bars, write_files
 from tests.benchmarks.timing import print_table
 from tests.lab import Lab
 from tests.scale import skews
@@ -19,14 +21,16 @@ from tests.scale.meter import metered
 from tests.scale.workers import run_on_workers
 
 STEP = ("pipeline", "step")
-ELEMENT_BYTES = pl.max_horizontal("taken", "given")
+ELEMENT_BYTES = pl.max_horizontal(pl.col("taken") + pl.col("sides"), "given")
+GLUE = "/(Key|Values|Total|Rewrites)$"  # These only pass on what a neighbour takes or gives.
+FRAMES = (10, 100)
+TARGET_ROWS, TARGET_CORES = 10_000_000_000, 100
 
 
-def load(lab, name, rows, files, args):
+def load(lab, paths, frame_rows, args):
     """The readings of one run."""
-    with metered(lab.folder / f"{name} readings") as readings:
-        paths = skews.write(rows, lab.folder / name, files)
-        run_on_workers(lab, args.workers, " ".join(args.targets), paths, frame_rows=args.frame_rows, interval="1m")
+    with metered(lab.folder / uuid4().hex) as readings:
+        run_on_workers(lab, args.workers, " ".join(args.targets), paths, frame_rows=frame_rows, interval="1m")
     if args.detail:
         print_steps(readings())
     return readings()
@@ -45,39 +49,64 @@ def print_steps(readings):
 
 def balance(lab, args):
     def figures(name, skew):
-        readings = load(lab.another(), "in", skew(args.rows, np.random.default_rng(args.seed)), args.files, args)
-        shares = readings.group_by(*STEP, "worker").agg(pl.sum("rows", "seconds"))
-        steps = shares.group_by(STEP).agg(pl.sum("rows", "seconds"), most=pl.max("rows"), longest=pl.max("seconds"))
+        each, rows = lab.another(), skew(args.rows, np.random.default_rng(args.seed))
+        readings = load(each, skews.write(rows, each.folder / "in", args.files), args.frame_rows, args)
+        shares = readings.group_by(*STEP, "worker").agg(pl.sum("rows", "seconds", "outputs"))
+        steps = shares.group_by(STEP).agg(
+            pl.sum("rows", "seconds", "outputs"), most=pl.max("rows"), longest=pl.max("seconds")
+        )
         heavy = steps.filter(pl.col("rows") > args.rows / 2)
-        share = (heavy["most"] / heavy["rows"]).max()
-        return name, readings["rows"].max(), f"{share:.0%}", f"{steps['longest'].sum() / steps['seconds'].sum():.0%}"
+        busiest = (heavy["most"] / heavy["rows"]).max(), steps["longest"].sum() / steps["seconds"].sum()
+        return name, readings["rows"].max(), *(f"{share:.0%}" for share in busiest), steps["outputs"].max()
 
-    header = ["Input", "Most rows in one element", "Busiest worker's rows, in the worst step", "Busiest workers' time"]
+    header = ["Input", "Most rows in an element", "Busiest worker's rows", "Its time", "Most elements from a step"]
     print_table(header, [figures(name, skew) for name, skew in skews.SKEWS.items()])
 
 
 def growth(lab, args):
-    rng, sizes, day = np.random.default_rng(args.seed), (args.rows // 10, args.rows), skews.SYMBOLS * MINUTES
+    rng, frame_rows, day = np.random.default_rng(args.seed), args.frame_rows // 5, skews.SYMBOLS * MINUTES
     first, later = [], []
-    for rows in sizes:
-        each = lab.another()
-        first.append(load(each, "history", skews.even(rows, rng), max(args.files * rows // args.rows, 1), args))
-        later.append(load(each, "day", bars(np.arange(day) + (rows // day + 1) * day, skews.SYMBOLS, rng), 1, args))
-    # A gather's glue only passes on the list that the next step takes.
-    alone = first[1].filter(pl.len().over(STEP) == 1, ~pl.col("step").str.contains("/(Key|Values)$"))
-    alone = alone.group_by("step", maintain_order=True).agg(pl.first("pipeline"))["step"]
-    frames = (sizes[1] - sizes[0]) / args.frame_rows
+    for frames in FRAMES:
+        each, rows = lab.another(), frames * frame_rows
+        first.append(load(each, skews.write(skews.even(rows, rng), each.folder / "in", frames), frame_rows, args))
+        new = bars(np.arange(day) + (rows // day + 1) * day, skews.SYMBOLS, rng)
+        later.append(load(each, skews.write(new, each.folder / "day", 1), frame_rows, args))
+    lone = first[1].filter(pl.len().over(STEP) == 1, ~pl.col("step").str.contains(GLUE)).select(STEP)
+    name = pl.col("step").str.extract("([^/]+)$")
 
-    def figures(name, where, weight):
-        small, large, *days = (r.filter(where).select(weight.max()).item() or 0 for r in (*first, *later))
-        seconds = [r.filter(where)["seconds"].max() or 0.0 for r in first]
-        return name, small / 1e3, large / 1e3, (large - small) / frames / 1e3, *seconds, *(size / 1e3 for size in days)
+    def largest(readings):
+        """Kilobytes by step, in whichever pipeline has most."""
+        return dict(readings.join(lone, STEP).group_by(name).agg(ELEMENT_BYTES.max() / 1e3).iter_rows())
 
-    rows = [figures(f"`{step}`", pl.col("step") == step, ELEMENT_BYTES) for step in alone]
-    rows.append(figures("The largest side input", pl.col("sides") == pl.col("sides").max(), pl.col("sides")))
-    at = [f"{size:,} rows" for size in sizes]
-    header = [*(f"kB at {n}" for n in at), "kB per frame", *(f"Seconds at {n}" for n in at)]
-    print_table(["Step", *header, *(f"kB for a day more, at {n}" for n in at)], rows)
+    small, large, *days = map(largest, (*first, *later))
+    # The steps that rewrite stored parts are alone only because a first load has none.
+    steps = sorted((step for step in large if large[step] > 2 * small[step] or step == "Plan"), key=large.get)
+    header = [f"{what}, {frames} frames: kB" for what in ("First load", "One more day") for frames in FRAMES]
+    rows = ([f"`{step}`", *(run[step] for run in (small, large, *days))] for step in steps)
+    print_table(["Step", *header], rows)
+    estimate(lab.another(), (large[steps[-1]] - small[steps[-1]]) / (FRAMES[1] - FRAMES[0]), args)
+
+
+def estimate(lab, frame_kb, args):
+    """Scales up a run with frames of the default size, in one process."""
+    frame_rows = Settings().frame_rows
+    rows = 8 * frame_rows
+    paths = write_files(lab.folder / "in", rows, 8, 400, args.seed)
+    with metered(lab.folder / "readings") as readings:
+        lab.run(" ".join(args.targets), paths)
+    seconds = readings().filter(pl.len().over(STEP) > 1)["seconds"].sum() / rows * 1e6
+    read = sum(path.stat().st_size for path in paths.parent.iterdir()) / rows
+    stored = sum(part.size for table in lab.warehouse.tables() for part in lab.warehouse.parts(table)) / rows
+    frames, hours = TARGET_ROWS // frame_rows, seconds * TARGET_ROWS / 1e6 / 3600
+    needs = [
+        ("CSV to read", f"{read:.0f} bytes a row", f"{read * TARGET_ROWS / 1e12:.1f} TB"),
+        ("Parquet to stage", f"{stored:.0f} bytes a row, over the layers", f"{stored * TARGET_ROWS / 1e12:.1f} TB"),
+        ("Frames in a layer", f"{frame_rows:,} rows each", frames),
+        ("Processor time", f"{seconds:.2f} s a million rows, in the steps that divide", f"{hours:.1f} core-hours"),
+        (f"Time on {TARGET_CORES} cores", "That, divided evenly", f"{hours * 60 / TARGET_CORES:.1f} minutes"),
+        ("Largest element of a lone step", f"{frame_kb:.2f} kB a frame", f"{frame_kb * frames / 1e3:.0f} MB"),
+    ]
+    print_table([f"For {TARGET_ROWS:,} rows", "From", "Estimate"], needs)
 
 
 def main():

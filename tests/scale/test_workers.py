@@ -46,10 +46,7 @@ def readings_of(lab, rows, files):
     return readings()
 
 
-HOT_KEY = pytest.param(skews.hot_key, marks=pytest.mark.xfail(strict=True, reason="One frame takes all of a key."))
-
-
-@pytest.mark.parametrize("skew", [skews.hot_symbol, skews.one_day, HOT_KEY])
+@pytest.mark.parametrize("skew", [skews.hot_symbol, skews.one_day, skews.hot_key])
 def test_no_element_holds_much_more_than_a_frame_however_the_rows_lean(lab, skew):
     tallest = readings_of(lab, skew(ROWS, np.random.default_rng(1)), files=20)["rows"].max()
     assert FRAME_ROWS / 2 < tallest < FRAME_ROWS * 2
