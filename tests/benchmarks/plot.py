@@ -31,7 +31,10 @@ def draw(axes, title, table, pattern, unit):
     rows = [row for row in next(iter(table.values())) if any(row in figures for figures in series.values())]
     start, height = int(unit == "x"), 0.84 / max(len(series), 1)
     for n, (name, figures) in enumerate(series.items()):
-        places = [rows.index(row) - 0.42 + (n + 0.5) * height for row in figures]
+        beside = {row: [other for other in series if row in series[other]] for row in figures}
+        places = [
+            rows.index(row) + (names.index(name) - (len(names) - 1) / 2) * height for row, names in beside.items()
+        ]
         lengths = [figure - start for figure in figures.values()]
         bars = axes.barh(places, lengths, height * 0.9, left=start, label=name, color=COLOURS[n])
         axes.bar_label(bars, [f"{figure:g}{unit}" for figure in figures.values()], padding=3, fontsize=8)
