@@ -4,6 +4,7 @@ import io
 import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +25,7 @@ MIN_ALIKE_LINES = 500  # Fewer are parsed in less time than their pattern takes 
 MAX_ALIKE_KEYS = 200
 
 _CLOCK = "_clock"
+_AS_ZEROS = bytes.maketrans(b"-123456789", b"0" * 10)
 _SPACE = r"[ \t\r]*"
 _WHOLE = r"0|-?[1-9][0-9]{0,14}"  # A double holds these exactly.
 # The values that Polars reads, and writes again, exactly as orjson does. So no surrogates, and no exponents.
@@ -52,7 +54,7 @@ def records_in(document: Any) -> list[Any]:
 def parse(line: str | bytes) -> Any:
     """The line's value, or None if it is not JSON."""
     try:
-        return orjson.loads(line)
+        value = orjson.loads(line)
     except orjson.JSONDecodeError:
         try:
             value = json.loads(line)  # Python writes NaN, which only its own parser reads.
@@ -60,6 +62,11 @@ def parse(line: str | bytes) -> Any:
         except (ValueError, RecursionError, orjson.JSONEncodeError):
             return None
         return value
+    digits = (line.encode() if isinstance(line, str) else line).translate(_AS_ZEROS)
+    if b"0" * 20 in digits:  # orjson rounds an integer past 64 bits, which may be an id.
+        with suppress(ValueError, RecursionError):
+            return json.loads(line)
+    return value
 
 
 def read_cells(data: bytes, columns: Sequence[Column], extras: bool = True) -> pl.DataFrame:

@@ -65,6 +65,12 @@ def test_whole_amounts_among_fractions_are_read_as_amounts_and_ids_keep_their_di
     assert rows.select(key, price).rows() == [(str(sale[key]), sale[price]) for sale in sales]
 
 
+@pytest.mark.parametrize("form", ["{0}\n{0}", "[{0}, {0}]"])
+def test_an_id_too_long_for_64_bits_keeps_every_digit(lab, form):
+    sale = '{"id": 89014103211118510720, "date": "2024-03-01", "qty": 1, "price": 2}'
+    assert set(read(lab, SALES, Source(), "sales", form.format(sale)).rows["sale_id"]) == {"89014103211118510720"}
+
+
 @pytest.fixture
 def in_blocks(monkeypatch):
     """Reads an array as a large one is read, in blocks of a few items."""
@@ -80,6 +86,7 @@ def in_blocks(monkeypatch):
 
 ARRAYS = {
     "flat": [{"id": n, "note": "x" * (n % 7)} for n in range(90)],
+    "long integers": [{"id": 10**22 + n} for n in range(90)],
     "text that looks like an item": [{"id": n, "note": '},{"id": 1}, {'} for n in range(90)],
     "items within items": [{"id": n, "parts": [{"id": m} for m in range(n // 30 * 4)]} for n in range(90)],
     "items longer than a block": [{"id": n, "note": "x" * (n // 40 * 500)} for n in range(90)],
