@@ -47,9 +47,12 @@ def readings_of(lab, rows, files):
 
 
 @pytest.mark.parametrize("skew", [skews.hot_symbol, skews.one_day, skews.hot_key])
-def test_no_element_holds_much_more_than_a_frame_however_the_rows_lean(lab, skew):
-    tallest = readings_of(lab, skew(ROWS, np.random.default_rng(1)), files=20)["rows"].max()
-    assert FRAME_ROWS / 2 < tallest < FRAME_ROWS * 2
+def test_however_the_rows_lean_no_element_outgrows_a_frame_and_lone_steps_take_references(lab, skew):
+    readings = readings_of(lab, skew(ROWS, np.random.default_rng(1)), files=20)
+    assert FRAME_ROWS / 2 < readings["rows"].max() < FRAME_ROWS * 2
+    lone = readings.filter(pl.len().over("pipeline", "step") == 1)
+    assert lone["rows"].max() < ROWS / 50
+    assert lone["taken"].max() < readings["taken"].max() / 4
 
 
 def test_each_worker_process_takes_its_share_of_one_days_rows(lab):
