@@ -24,14 +24,14 @@ CHANGES = {
 
 
 class Watched:
-    """A file that calls `meddle` before each jump in it."""
+    """A file that calls `meddle` before each read of it."""
 
     def __init__(self, file, meddle):
         self.file, self.meddle = file, meddle
 
-    def seek(self, *args):
+    def read(self, *args):
         self.meddle()
-        return self.file.seek(*args)
+        return self.file.read(*args)
 
     def __getattr__(self, name):
         return getattr(self.file, name)
@@ -43,23 +43,43 @@ class Watched:
         self.file.close()
 
 
-@on_each_warehouse
-@pytest.mark.parametrize("moment", [1, 2] if FULL else [1])
-@pytest.mark.parametrize("change", CHANGES)
-def test_a_file_that_changes_under_a_run_lands_once_by_the_next(each_lab, monkeypatch, change, moment):
-    lab, (first, last) = each_lab, CHANGES[change]
-    path, jumps = lab.file("sales.csv", first), count(1)
+def assert_lands_once(lab, monkeypatch, change, moment):
+    """The change comes before a read of the file, counted from 1. Gives the number of reads."""
+    first, last = CHANGES[change]
+    path, reads, open_ = lab.file("sales.csv", first), count(1), LocalStore.open
 
     def meddle():
-        if next(jumps) == moment:
+        if next(reads) == moment:
             path.write_bytes(last) if last else path.unlink()
 
+    def watching(store, name):
+        return Watched(path.open("rb", buffering=0), meddle) if name == str(path) else open_(store, name)
+
     with monkeypatch.context() as patch:
-        patch.setattr(LocalStore, "open", lambda _, name: Watched(open(name, "rb", buffering=0), meddle))  # noqa: PTH123, SIM115
-        lab.execute(SALES, bronze, path)
-    assert next(jumps) > moment
-    assert lab.execute(SALES, bronze, lab.file("sales.csv", last or first)).exit_code == 0
-    assert lab.rows(SALES, "sale_id", "item").rows() == [(str(n), "mug") for n in range(9)]
+        patch.setattr(LocalStore, "open", watching)
+        disturbed = lab.execute(SALES, bronze, path)
+    if (total := next(reads) - 1) >= moment:
+        assert lab.execute(SALES, bronze, lab.file("sales.csv", last or first)).exit_code == 0
+        # Lines that come after the file was identified make a second delivery, as if they had come after the run.
+        earlier = range(8) if change == "grows" and moment > 2 and not disturbed.exit_code else ()
+        assert lab.rows(SALES, "sale_id", "item").rows() == [(str(n), "mug") for n in sorted([*earlier, *range(9)])]
+    return total
+
+
+@on_each_warehouse
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_file_that_changes_under_a_run_lands_once_by_the_next(each_lab, monkeypatch, change):
+    assert assert_lands_once(each_lab, monkeypatch, change, 2) >= 2
+
+
+if FULL:
+
+    @pytest.mark.parametrize("change", CHANGES)
+    def test_it_makes_no_difference_before_which_read_the_file_changes(lab, monkeypatch, change):
+        moment = 1
+        while assert_lands_once(lab.another(), monkeypatch, change, moment) >= moment:
+            moment += 1
+        assert moment > 2
 
 
 @pytest.mark.cloud

@@ -3,7 +3,7 @@
 import json
 import re
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -97,6 +97,10 @@ def proxy_to(target):
                 self.wfile.write(reply[1])
 
         do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = relay
+
+        def handle(self):
+            with suppress(ConnectionError):  # The client was killed.
+                super().handle()
 
         def log_message(self, *args):
             pass
