@@ -53,9 +53,7 @@ def unknown_in(words):
                 if (command := command.get_command(None, name := args.pop(0))) is None:
                     return [name]
             return sorted(set(re.findall(r"(?<![^ [])--\w+", " ".join(args))) - flags_of(command))
-        case ["just", "bench", name, *_] if (
-            name.islower() and not (ROOT / f"tests/benchmarks/bench_{name}.py").exists()
-        ):
+        case ["just", "bench", name, *_] if name.islower() and not any(ROOT.glob(f"tests/benchmarks/*{name}.py")):
             return [name]
         case ["just", recipe, *_] if recipe not in recipes():
             return [recipe]
