@@ -7,8 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel, Field, Json
 
 from shared.common.errors import MedallionError, exit_on_error
+from shared.common.logs import configure_logging
 from shared.common.reading.delivery import READING_OPTIONS
-from shared.common.report import configure_logging
 from shared.common.settings import Settings, from_flags, parse_flags
 from shared.flows.flow import Flow
 

@@ -142,7 +142,7 @@ def _verdict(guesses: Sequence[_Guess], settings: Settings) -> Noted[Inferred]:
     verdict = conclude((guess.evidence for guess in guesses), guesses[0].delivery.layout, settings)
     if not verdict.columns:
         raise InputError("it has no records, so there are no columns to work on.")
-    doubt = "is kept as text, because its dates read both ways. Set date_order to dmy or mdy."
+    doubt = "is kept as text, because its dates read both ways. Set date_order to dmy, mdy or ymd."
     return Noted(verdict, notes={f"{name} {doubt}": 1 for name in verdict.undated})
 
 

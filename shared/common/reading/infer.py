@@ -23,6 +23,7 @@ Evidence = dict[str, Readings]
 
 PROBE_ROWS = 64
 _WHOLE = frozenset({"integer", "grouped", "point", "comma"})
+_FRACTIONS = frozenset({"point"})
 _CODE = r"^[+-]?0\d+(\.\d+)?$|^\+[\d ]{7,}$|^-?\d{19,}$"  # A number would lose its zeros, its plus or its last digits.
 _DOUBLE, _INTEGER = Column("", "double"), Column("", "integer")
 
@@ -71,7 +72,7 @@ class Text:
     def plain(self) -> dict[str, pl.Series]:
         """For each column that may not be text, the cells that are numbers as a program writes them."""
         return {
-            name: self._text(name).cast(pl.Float64 if readings == {"point"} else pl.Int64, strict=False)
+            name: self._text(name).cast(pl.Float64 if readings == _FRACTIONS else pl.Int64, strict=False)
             for name, readings in self._probed.items()
             if readings != frozenset()
         }
@@ -82,7 +83,7 @@ class Inferred:
     columns: tuple[Column, ...]  # Named as the file names them.
     layout: Layout
     local: tuple[str, ...] = ()  # The timestamps that name no zone. They are read as the clock shows them.
-    undated: tuple[str, ...] = ()  # Left as text, because 1/2/2024 reads both ways.
+    undated: tuple[str, ...] = ()  # Left as text, because 1/2/2024 or 24-02-13 reads several ways.
 
     def typed(self, text: Text, settings: Settings) -> pl.DataFrame:
         """The columns as their types, in the order of `text.positions`."""
@@ -128,13 +129,18 @@ def conclude(pieces: Iterable[Evidence], layout: Layout, settings: Settings) -> 
     doubtful = [name for name, each in fits.items() if {"grouped", "comma"} <= each and "integer" not in each]
     if doubtful and not mark and layout.separator != ",":
         raise InputError(f'the numbers in "{doubtful[0]}" read both ways. Add --decimal point or --decimal comma.')
-    mark, order = mark or "point", _commoner(fits, "dmy", "mdy") or settings.date_order
+    mark, year_first = mark or "point", [name for name, each in fits.items() if _may_be_year_first(each, settings)]
+    order = _commoner({name: each for name, each in fits.items() if name not in year_first}, "dmy", "mdy")
+    order = "ymd" if year_first and settings.date_order else order or settings.date_order
     kinds = {name: _kind(each, mark, order) for name, each in fits.items()}
+    if not settings.date_order:
+        kinds |= dict.fromkeys(year_first, "text")
+    unsettled = {*year_first, *(name for name, each in fits.items() if {"dmy", "mdy"} <= each)}
     return Inferred(
         columns=tuple(Column(name, kind) for name, kind in kinds.items()),
         layout=layout.model_copy(update={"decimal": mark, "date_order": order or "dmy"}),
         local=tuple(name for name, kind in kinds.items() if kind == "timestamp" and "local" in fits[name]),
-        undated=tuple(name for name, kind in kinds.items() if kind == "text" and {"dmy", "mdy"} <= fits[name]),
+        undated=tuple(name for name, kind in kinds.items() if kind == "text" and name in unsettled),
     )
 
 
@@ -151,6 +157,14 @@ def _names(layout: Layout) -> list[str | None]:
 def _commoner(fits: Mapping[str, frozenset[str]], first: str, second: str) -> str | None:
     lead = sum((first in each) - (second in each) for each in fits.values())
     return first if lead > 0 else second if lead < 0 else None
+
+
+def _may_be_year_first(fits: frozenset[str], settings: Settings) -> bool:
+    """With no option to go by, 24-02-13 has its year last only if the column's dates then fall in fewer years."""
+    if "ymd" not in fits or settings.date_order:
+        return "ymd" in fits and settings.date_order == "ymd"
+    first, last = (sum(fact.startswith(f"no {order}") for fact in fits) for order in ("ymd", "dmy"))
+    return first >= last
 
 
 def _kind(fits: frozenset[str], mark: str, order: str | None) -> Kind:
@@ -217,11 +231,15 @@ def _as_times(text: pl.Series) -> Sequence[str]:
     if text.cast(pl.Float64, strict=False).is_not_null().any():  # Without a contract, a bare number is no time.
         return []
     stamps = times.read_stamps(text)
-    if not (orders := [order for order in ("dmy", "mdy") if not stamps[order].has_nulls()]):
+    if not (orders := [order for order in ("dmy", "mdy", "ymd") if order in stamps and not stamps[order].has_nulls()]):
         return []
     fits = {
-        "any_order": stamps["dmy"].equals(stamps["mdy"]),
+        "any_order": "dmy" in orders and stamps["dmy"].equals(stamps["mdy"]),
         "date": not text.str.contains(":", literal=True).any(),
         "local": stamps["offset"].null_count() == len(text),
     }
+    if "ymd" in orders:  # The years that no cell has. Like any reading, that holds for a file if for all its pieces.
+        for order, clock in {"ymd": stamps["ymd"], "dmy": stamps["dmy"].fill_null(stamps["mdy"])}.items():
+            seen = set(clock.cast(pl.Datetime("us")).dt.year()) if not clock.has_nulls() else times.YEARS
+            fits |= {f"no {order} in {year}": year not in seen for year in times.YEARS}
     return [*orders, *(name for name, holds in fits.items() if holds)]

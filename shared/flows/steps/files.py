@@ -18,7 +18,7 @@ class ReadsFile(Step):
     inputs: ClassVar[int] = 0
 
     file_path: str = Field(min_length=1, description="The file, local or gs://.")
-    date_order: Literal["dmy", "mdy"] | None = Field(default=None, description="How to read 1/2/2024.")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(default=None, description="How to read 1/2/24.")
     decimal: Literal["point", "comma"] | None = Field(default=None, description="How to read 1,234.")
 
     def settings(self, run: Settings) -> Settings:

@@ -49,7 +49,7 @@ class ExtractTable(Step):
             stored = head.shape.dtypes.items()
             schema = pl.Schema({name: dtype for name, dtype in stored if name[0] != "_" and name != VERSION.name})
             slices = [Slice(part, schema, warehouse, self.table) for part in warehouse.parts(self.table, head.sequence)]
-            return [(0, schema.to_frame), *((piece.most_rows, piece.load) for piece in slices)]
+            return [(0, schema.to_frame), *((piece.part.rows, piece.load) for piece in slices)]
 
         return read_frames(stage, plan)
 

@@ -74,3 +74,18 @@ def test_the_named_sheet_of_a_workbook_is_read_or_else_the_first(lab):
     assert flow.to_polars(warehouse=lab.address).to_dicts() == [{"name": "Ada", "age": 36}]
     report = Flow("book").then(steps.ExtractExcel(file_path=str(path))).run(warehouse=lab.address)
     assert (report.preview().columns, "not Staff" in report.steps[0].notes[0]) == (["nothing", "here"], True)
+
+
+@pytest.mark.parametrize("cut", [1, 1000])
+@pytest.mark.parametrize(
+    ("cells", "order", "read"),
+    [
+        (["24-02-13", "24-03-14"], None, ["24-02-13", "24-03-14"]),
+        (["24-02-13", "24-03-14"], "ymd", ["2024-02-13", "2024-03-14"]),
+        (["13/02/24", "14/03/24", "15/03/25"], None, ["2024-02-13", "2024-03-14", "2025-03-15"]),
+    ],
+)
+def test_dates_that_may_have_the_year_first_stay_text_until_their_order_is_given(lab, cells, order, read, cut):
+    path = lab.file("days.csv", "n,day\n" + "".join(f"1,{cell}\n" for cell in cells))
+    flow = Flow("days").then(steps.ExtractCsv(file_path=str(path), date_order=order))
+    assert [str(day) for day in flow.to_polars(warehouse=lab.address, frame_rows=cut)["day"]] == read

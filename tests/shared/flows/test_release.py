@@ -10,8 +10,8 @@ from apache_beam.runners.dataflow.dataflow_runner import DataflowRunner
 
 from shared.common.storage import store_for
 from shared.flows import Flow, launch, steps
-from shared.tooling import schedule
 from shared.tooling.flows.release import template_of
+from shared.tooling.scheduling import dags as schedule
 from tests.lab import ROOT
 from tests.shared.flows.running import source
 from tests.shared.flows.test_format import FLOW
