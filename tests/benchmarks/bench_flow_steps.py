@@ -115,7 +115,7 @@ def main():
         f"{args.rows:,} rows, shuffled": (args.rows, True),
         f"{FEW} rows": (FEW, True),
     }
-    # The small runs go last, once every import is done.
+    seconds_per_flow(FEW, False, only, clock)  # So that no step pays for an import.
     columns = [seconds_per_flow(*size, only, clock) for size in sizes.values()]
     print_table(
         ["Seconds, reading included", *sizes], ([step, *(each[step] for each in columns)] for step in columns[0])
