@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from shared.common.logs import configure_logging as configure_logging
 from shared.common.logs import log_outcome as log_outcome
 from shared.common.logs import logging_run as logging_run
 from shared.common.logs import logs_json, print_error

@@ -77,7 +77,7 @@ def _type(delivery: Delivery, settings: Settings) -> Inference:
             if cells.name in evidence:
                 evidence[cells.name].see(cells, text.positions)
     if undated := next((name for name in plain.undated if not evidence[name].versions), None):
-        raise InputError(f'the dates in "{undated}" read both ways. Add --date_order dmy or --date_order mdy.')
+        raise InputError(f'the dates in "{undated}" read both ways. Add --date_order dmy, mdy or ymd.')
     columns = [each.settled() for each in evidence.values()]
     if is_csv and _is_a_row(columns):
         raise InputError("its first line is a row, not a header. Add a line that names the columns.")

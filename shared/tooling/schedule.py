@@ -1,1 +1,0 @@
-from shared.tooling.scheduling.dags import *  # noqa: F403
