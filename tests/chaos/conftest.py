@@ -33,3 +33,4 @@ def pytest_terminal_summary(terminalreporter):
         rows = [[name, *(kills[name, stage] for stage in STAGES)] for name in COMMANDS]
         for name, *counts in [["tables changed", *STAGES], *rows]:
             terminalreporter.line(f"{name:16}" + "".join(f"{count:>6}" for count in counts))
+        terminalreporter.line("Maintenance changes no rows, so its kills all count under none.")

@@ -106,14 +106,14 @@ class Story:
         assert [table for table, rows in found.items() if rows not in (step.before[table], step.after[table])] == []
         return "none" if found == step.before else "all" if found == step.after else "some"
 
-    def assert_done(self, name, lab=None):
+    def assert_done(self, name, lab=None, ledger=True):
         assert tables_of(lab or self.lab) == self.steps[name].after
-        assert commits_of(lab or self.lab) == self.steps[name].commits
+        assert not ledger or commits_of(lab or self.lab) == self.steps[name].commits
 
-    def assert_one_more_run_mends(self, name, medallion, lab=None):
+    def assert_one_more_run_mends(self, name, medallion, lab=None, ledger=True):
         """Gives the stage at which the command had stopped."""
         stage = self.stage_of(name, lab)
         code, _, errors = medallion(lab or self.lab, *COMMANDS[name])
         assert code == 0, errors
-        self.assert_done(name, lab)
+        self.assert_done(name, lab, ledger)
         return stage

@@ -98,11 +98,11 @@ if FULL:
     def retold(story, cloud_lab, medallion):
         """The story on BigQuery, which cannot be rewound: `strike(lab, name)` comes before each of its commands."""
 
-        def tell(strike):
+        def tell(strike, ledger=True):
             lab = Lab(story.lab.folder, cloud_lab.address)
             for name in COMMANDS:
                 strike(lab, name)
-                story.assert_one_more_run_mends(name, medallion, lab)
+                story.assert_one_more_run_mends(name, medallion, lab, ledger)
 
         return tell
 
@@ -128,7 +128,7 @@ if FULL:
             assert [errors for errors in failures if "DuckLake" not in errors] == []
             assert seen <= {len(step.before[TABLES[0]]), len(step.after[TABLES[0]])}
 
-        retold(strike)
+        retold(strike, ledger=False)  # The slower of two retractions commits too, with no rows.
 
     def test_a_staging_disk_that_fills_in_each_command_is_named_and_mended(retold, victims):
         def strike(lab, name):
