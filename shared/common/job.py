@@ -40,6 +40,7 @@ class Job:
     run_id: str
     feed: Feed | None = None
     redo: Mapping[str, "Region"] = field(default_factory=dict)  # Per input table, rows to treat as changed.
+    plan: "Plan | None" = None  # Where a local run has made it already.
     deadline: datetime | None = None  # No step starts after it.
     remote: bool = False  # Nobody waits for the graph, so its last step cleans up and reports refusals.
     attempt: str = field(default_factory=lambda: uuid4().hex)  # Also the id of its commit.
@@ -78,7 +79,7 @@ class Job:
         return f"{self.folder}/work"
 
     def again(self) -> "Job":
-        return replace(self, attempt=uuid4().hex)
+        return replace(self, attempt=uuid4().hex, plan=None)
 
 
 def _redirect(table: Table, settings: Settings, target: str) -> tuple[Table, Settings]:

@@ -7,7 +7,7 @@ import polars as pl
 from shared.common.contracts.columns import Column
 from shared.common.contracts.table import EXTRA, POSITION
 from shared.common.reading.layout import Layout, Strand, clock_header, match_headers
-from shared.common.reading.quotes import Quoting
+from shared.common.reading.quotes import MAX_RECORD_LINES, Quoting
 from shared.common.reading.source import FAULT, PAYLOAD, STRAND
 from shared.common.reading.times import with_clock
 
@@ -24,8 +24,11 @@ def whole_records(block: bytes, layout: Layout) -> int:
     if layout.format != "csv" or b'"' not in block or not end:
         return end
     quoting = Quoting(layout.separator, layout.width)
-    odd, quoted = quoting.odd_lines(read_lines(block[:end])[PAYLOAD])
-    lines = block[:end].decode().split("\n")[:-1] if odd else []
+    payloads = read_lines(block[:end])[PAYLOAD]
+    if not quoting.odd_lines(payloads.tail(MAX_RECORD_LINES + 1))[0]:  # Only these could start a record left open.
+        return end
+    odd, quoted = quoting.odd_lines(payloads)
+    lines = block[:end].decode().split("\n")[:-1]
     for record in quoting.records(lines, odd, quoted):
         if record.kind == "unfinished":
             return sum(len(line.encode()) + 1 for line in lines[: record.first])

@@ -66,52 +66,56 @@ def cut(path: str, layout: Layout, frame_rows: int, show: Callable[[bytes], obje
 def _pieces(
     file: BinaryIO, path: str, layout: Layout, frame_rows: int, show: Callable[[bytes], object]
 ) -> Iterator[Piece]:
-    head = file.read(HEAD_BYTES)
+    head, size = file.read(HEAD_BYTES), file.seek(0, io.SEEK_END)
     offset = 3 if head.startswith(b"\xef\xbb\xbf") else 0
     for _ in range(layout.skip):
         offset = head.find(b"\n", offset) + 1 or len(head)
     show(head[:offset])
-    size = file.seek(0, io.SEEK_END)
-    line_bytes = len(head) / (_count_lines(head) + 1)
-    most = min(MAX_PIECE_BYTES[layout.format], frame_rows * line_bytes * 1.2 / max(len(layout.strands), 1) + 1)
-    most = (
-        most if size - offset <= most else min(most / 1.2, CUT_BYTES)
-    )  # A file is best whole, even if a little too large.
-    share = math.ceil((size - offset) / math.ceil((size - offset) / most or 1)) or 1
+    share = _share(size - offset, head, layout, frame_rows)
     piece, checksum = Piece(path, offset, 0, layout.skip + 1, 0, 0, False), xxhash.xxh3_64()
-    for block in _blocks(file, offset, size, min(SCAN_BYTES, share), layout):
+    while offset < size:
+        # Small blocks stay in the processor's cache. But where there are quotes, each block's end takes a search.
+        wanted = min(share - piece.length, MAX_LINE_BYTES // 4 if piece.quoted else SCAN_BYTES)
+        block = _whole_records(file, offset, size, wanted, layout)
         if len(block) > MAX_LINE_BYTES:
             raise InputError(f"line {piece.first_line + piece.lines} is longer than {MAX_LINE_BYTES >> 20} MB.")
         if not block.isascii():
             block.decode()  # Raises unless it is UTF-8.
         show(block)
         checksum.update(block)
-        lines = _count_lines(block) + (not block.endswith(b"\n"))
+        offset, lines = offset + len(block), _count_lines(block) + (not block.endswith(b"\n"))
         quoted = piece.quoted or b'"' in block
         piece = replace(piece, length=piece.length + len(block), lines=piece.lines + lines, quoted=quoted)
-        if piece.length >= share or piece.offset + piece.length == size:
+        if piece.length >= share or offset == size:
             yield replace(piece, checksum=checksum.intdigest())
-            piece = Piece(path, piece.offset + piece.length, 0, piece.first_line + piece.lines, 0, 0, False)
+            piece = Piece(path, offset, 0, piece.first_line + piece.lines, 0, 0, False)
             checksum.reset()
+
+
+def _share(size: int, head: bytes, layout: Layout, frame_rows: int) -> int:
+    """The bytes of each piece."""
+    frame = frame_rows * len(head) / (_count_lines(head) + 1) / max(len(layout.strands), 1) + 1
+    if size <= min(frame * 1.2, MAX_PIECE_BYTES[layout.format]):  # A file is best whole, even if a little too large.
+        return size
+    return math.ceil(size / math.ceil(size / min(frame, CUT_BYTES, MAX_PIECE_BYTES[layout.format])))
 
 
 def _count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 
-def _blocks(file: BinaryIO, offset: int, size: int, usual: int, layout: Layout) -> Iterator[bytes]:
-    """Whole records, in blocks small enough to stay in the processor's cache. A block past the limit may be cut."""
-    wanted = usual
-    while offset < size:
+def _whole_records(file: BinaryIO, offset: int, size: int, wanted: int, layout: Layout) -> bytes:
+    """About `wanted` bytes from an offset, and at least one record. One that is past the limit may be cut."""
+    while True:
+        wanted = min(wanted, size - offset)
         file.seek(offset)
-        block = file.read(min(wanted, size - offset))
-        if len(block) < min(wanted, size - offset):
+        if len(block := file.read(wanted)) < wanted:
             raise InputError(CHANGED)
-        is_last = offset + len(block) == size or len(block) > MAX_LINE_BYTES
-        length = len(block) if is_last else delimited.whole_records(block, layout)
-        if length:
-            yield block[:length]
-        offset, wanted = offset + length, usual if length else wanted * 2
+        if offset + wanted == size or wanted > MAX_LINE_BYTES:
+            return block
+        if length := delimited.whole_records(block, layout):
+            return block[:length]
+        wanted *= 2
 
 
 def read_cells(pieces: Sequence[Piece], layout: Layout, columns: Sequence[Column], extras: bool = True) -> pl.DataFrame:

@@ -41,7 +41,7 @@ class Replay:
     def tasks(self, job: Job, plan: Plan, source: Source) -> Iterable[Callable[[], Iterable[Batch]]]:
         table = ops.dead_letters(job.table.domain)
         slices = (Slice(part, table.schema, job.warehouse, table.id) for part in job.warehouse.parts(table.id))
-        bundles = pack(slices, lambda each: each.most_rows, min(TASK_ROWS, job.settings.frame_rows))
+        bundles = pack(slices, lambda each: each.part.rows, min(TASK_ROWS, job.settings.frame_rows))
         return [partial(self._replay, job, source, bundle) for bundle in bundles]
 
     def _replay(self, job: Job, source: Source, slices: list[Slice]) -> Iterator[Batch]:

@@ -14,7 +14,7 @@ from shared.common.contracts.columns import TIMESTAMP
 from shared.common.contracts.table import ARRIVAL, DELIVERY, EXTRA, POSITION, SOURCE, Table
 from shared.common.errors import InputError
 from shared.common.job import Job
-from shared.common.reading.ingest import Sorted, ingest
+from shared.common.reading.ingest import Triaged, ingest
 from shared.common.reading.layout import Layout, match_headers, missing_columns
 from shared.common.reading.records import as_text, cells_of, parse
 from shared.common.reading.source import FAULT, FILE, PAYLOAD, Context, Source
@@ -92,17 +92,17 @@ def decode(messages: pl.DataFrame, job: Job, source: Source) -> Batch:
     pieces = list(_isolating(messages, replace(job.table, rules=rules), source, job))
     good = pl.concat([_no_rows(), *(piece.good for piece in pieces)], how="diagonal_relaxed")
     dead = pl.concat(conform(piece.dead, ops.dead_letters(job.table.domain).schema) for piece in pieces)
-    return Sorted(good, dead, pl.concat(piece.filtered for piece in pieces)).as_batch(job)
+    return Triaged(good, dead, pl.concat(piece.filtered for piece in pieces)).as_batch(job)
 
 
 def _no_rows() -> pl.DataFrame:
     return pl.DataFrame(schema={FILE: pl.UInt32, EXTRA.name: pl.String})
 
 
-def _isolating(messages: pl.DataFrame, table: Table, source: Source, job: Job) -> Iterator[Sorted]:
+def _isolating(messages: pl.DataFrame, table: Table, source: Source, job: Job) -> Iterator[Triaged]:
     """Nothing here touches a file or service, so a failure is some message's doing. Halving finds which."""
     try:
-        yield from list(_sorted(messages, table, source, job))
+        yield from list(_triaged(messages, table, source, job))
     except (Exception, pl.exceptions.PanicException) as error:
         if (half := messages.height // 2) == 0:
             yield _poisoned(messages, [Poison("unreadable_message", f"reading it raised {type(error).__name__}")], job)
@@ -111,7 +111,7 @@ def _isolating(messages: pl.DataFrame, table: Table, source: Source, job: Job) -
             yield from _isolating(messages[half:], table, source, job)
 
 
-def _sorted(messages: pl.DataFrame, table: Table, source: Source, job: Job) -> Iterator[Sorted]:
+def _triaged(messages: pl.DataFrame, table: Table, source: Source, job: Job) -> Iterator[Triaged]:
     versions = {None, *map(str, range(1, table.version + 1))}
     rows: list[tuple[int, int, str]] = []
     records: list[Any] = []
@@ -145,7 +145,7 @@ def _origins(messages: pl.DataFrame, job: Job) -> pl.DataFrame:
     )
 
 
-def _poisoned(messages: pl.DataFrame, poisons: Sequence[Poison], job: Job) -> Sorted:
+def _poisoned(messages: pl.DataFrame, poisons: Sequence[Poison], job: Job) -> Triaged:
     """One dead letter for each whole message."""
     payloads = pl.Series([data.decode(errors="replace") for data in messages["data"]])
     letters = _origins(messages, job).select(
@@ -163,4 +163,4 @@ def _poisoned(messages: pl.DataFrame, poisons: Sequence[Poison], job: Job) -> So
         table_name=pl.lit(job.table.id),
         run_id=pl.lit(job.run_id),
     )
-    return Sorted(_no_rows(), letters, _no_rows().select(FILE))
+    return Triaged(_no_rows(), letters, _no_rows().select(FILE))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from apache_beam.internal.cloudpickle import cloudpickle
-from apache_beam.pvalue import PBegin
+from apache_beam.pvalue import PBegin, PCollection
 
 from shared.common.account import Account
 from shared.common.batch import Batch
@@ -37,21 +37,25 @@ class ReadDeliveries(Transform):
             return read_messages(start, job, source)
         if feed := job.feed:
             return run_tasks(start, lambda plan: feed.tasks(job, plan, source))
+        return _read_files(plan_of(start.pipeline), Loader(job, self.table, source))
 
-        plans, loader = plan_of(start.pipeline), Loader(job, self.table, source)
 
-        def inspect(origin: str | Pull | None, plan: Plan) -> list[Any]:
-            return [Account() if origin is None else loader.inspect(origin, plan)]
+def _read_files(plans: PCollection[Plan], loader: Loader) -> Any:
+    """Match the files or pulls, inspect each, bundle their pieces, and load each bundle."""
+    job = loader.job
 
-        def load(task: Bundle | Account, plan: Plan) -> Iterator[Batch]:
-            return iter([Batch(None, task)]) if isinstance(task, Account) else loader.load(task, plan.arrival)
+    def inspect(origin: str | Pull | None, plan: Plan) -> list[Any]:
+        return [Account() if origin is None else loader.inspect(origin, plan)]
 
-        # The None keeps the graph moving when there is nothing to read.
-        origins = spread(plans | "Match" >> step(job, lambda _: [[None, *loader.origins()]]), "Spread files")
-        at_once = 2 if job.settings.input_path else PULLS_AT_ONCE
-        inspected = gather(origins | "Inspect" >> step(job, inspect, plans, ahead=at_once), "Deliveries")
-        bundles = inspected | "Bundle" >> step(job, lambda found, plan: [list(loader.bundles(found, plan))], plans)
-        return spread(bundles, "Spread pieces") | "Load" >> step(job, load, plans, ahead=2, gives=Batch)
+    def load(task: Bundle | Account, plan: Plan) -> Iterator[Batch]:
+        return iter([Batch(None, task)]) if isinstance(task, Account) else loader.load(task, plan.arrival)
+
+    # The None keeps the graph moving when there is nothing to read.
+    origins = spread(plans | "Match" >> step(job, lambda _: [[None, *loader.origins()]]), "Spread files")
+    at_once = 2 if job.settings.input_path else PULLS_AT_ONCE
+    inspected = gather(origins | "Inspect" >> step(job, inspect, plans, ahead=at_once), "Deliveries")
+    bundles = inspected | "Bundle" >> step(job, lambda found, plan: [list(loader.bundles(found, plan))], plans)
+    return spread(bundles, "Spread pieces") | "Load" >> step(job, load, plans, ahead=2, gives=Batch)
 
 
 def _nothing() -> list[Batch]:

@@ -48,7 +48,7 @@ def plan_of(pipeline: beam.Pipeline) -> PCollection[Any]:
     """The run's one plan. It is made in the graph, so that it is made at run time under a Flex launcher too."""
     if (plan := getattr(pipeline, "medallion_plan", None)) is None:
         job = job_of(pipeline)
-        plan = pipeline | "Start" >> beam.Impulse() | "Plan" >> step(job, lambda _: [make_plan(job)])
+        plan = pipeline | "Start" >> beam.Impulse() | "Plan" >> step(job, lambda _: [job.plan or make_plan(job)])
         pipeline.medallion_plan = plan  # type: ignore[attr-defined]
     return cast(PCollection[Any], plan)
 

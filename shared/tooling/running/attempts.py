@@ -94,6 +94,8 @@ class Turn:
                 from shared.tooling.running.remote import run_remotely
 
                 return run_remotely(self.pipeline.load(), job, self.beam_args)
+            if job.table.inputs:
+                job = replace(job, plan=make_plan(job))
             if outcome := _without_a_graph(job):
                 outcome.record(job)
                 return outcome
@@ -106,8 +108,8 @@ class Turn:
 
 def _without_a_graph(job: Job) -> Outcome | None:
     """The outcome of a run that has nothing to do. It starts no pipeline, and does not import Beam."""
-    if job.table.inputs:
-        return Outcome.of(job) if make_plan(job).up_to_date else None
+    if job.plan:
+        return Outcome.of(job) if job.plan.up_to_date else None
     paths = all_known(job, make_plan(job)) if job.settings.input_path and not job.feed else []
     return Outcome.of(job, Account(skipped=paths)) if paths else None
 
