@@ -3,8 +3,6 @@
 import sys
 from collections.abc import Iterator, Sequence
 
-from shared.common.logs import log_outcome as log_outcome
-from shared.common.logs import logging_run as logging_run
 from shared.common.logs import logs_json, print_error
 from shared.common.outcome import Outcome
 from shared.common.text import counted, print_table, printable

@@ -14,9 +14,10 @@ from apache_beam.options.pipeline_options import PipelineOptions, StandardOption
 
 from shared.common.errors import MedallionError, TransientError, UsageError, explain
 from shared.common.job import Job, new_run_id
+from shared.common.logs import log_outcome, logging_run
 from shared.common.outcome import Outcome
 from shared.common.plan import make_plan
-from shared.common.report import log_outcome, logging_run, print_summary
+from shared.common.report import print_summary
 from shared.common.runner import Build, execute, is_local, submit
 from shared.common.streaming.backoff import pauses
 from shared.common.streaming.options import check_stream

@@ -80,6 +80,15 @@ def test_a_query_can_only_read_the_warehouse(loaded, medallion, sql):
     assert not (loaded.folder / "x.csv").exists()
 
 
+def test_show_tables_lists_every_dataset(loaded):
+    assert {("markets_bronze.bars",), ("markets_gold.daily_bars",)} <= set(loaded.query("SHOW TABLES;"))
+
+
+def test_a_mistyped_command_gets_a_suggestion(lab):
+    ended = lab.command("stauts")
+    assert (ended.returncode, "Did you mean status?" in ended.stderr) == (2, True)
+
+
 def test_another_iceberg_reader_sees_the_same_rows(loaded):
     scan = loaded.warehouse.load("markets_gold.daily_bars").scan("symbol = 'DEMOB' and trade_date > '2026-03-02'")
     assert sorted(scan.to_arrow()["bar_count"].to_pylist()) == [390, 390]

@@ -23,6 +23,8 @@ def run_query(sql: str, tables: Sequence[Stored]) -> Iterator[pl.DataFrame]:
             if len(statements) != 1 or statements[0].type not in _READS:
                 raise UsageError("A query is one statement that only reads, such as SELECT.")
             files = [file for table in tables for file in _declare(database, table, sql.lower())]
+            if sql.lower().rstrip("; \n").split() == ["show", "tables"]:  # DuckDB would show one dataset's.
+                sql = "SELECT table_schema || '.' || table_name AS name FROM information_schema.tables ORDER BY name"
             database.execute(f"SET allowed_paths = {_listed(files)}")  # Binding a parameter would import pandas.
             database.execute("SET TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true")
             reader: Any = database.sql(sql).to_arrow_reader(100_000)
