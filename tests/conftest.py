@@ -2,6 +2,7 @@ import os
 import sys
 
 import pytest
+from curl_cffi import Curl
 from hypothesis import HealthCheck, settings
 
 from shared.tooling.cli import main
@@ -12,6 +13,12 @@ os.environ["NO_GCE_CHECK"] = "true"  # Google's clients would probe a metadata a
 os.environ.pop("MEDALLION_WAREHOUSE", None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def no_curl(monkeypatch):
+    """yfinance reaches Yahoo itself through libcurl, whose sockets pytest-socket cannot see."""
+    monkeypatch.setattr(Curl, "perform", lambda *_, **__: pytest.fail("A test tried to connect through libcurl."))
 
 
 @pytest.fixture

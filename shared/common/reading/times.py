@@ -37,8 +37,8 @@ def _day(year: str, month: int, day: str) -> int | None:
 
 @lru_cache(maxsize=65_536)
 def _read_year_first(text: str) -> int | None:
-    """For three pairs of digits, such as 24-02-13."""
-    match = re.fullmatch(r"([0-9]{2})[-/.]([0-9]{2})[-/.]([0-9]{2})", text)
+    """For a two-digit year, as in 24-02-13 or 24/2/3."""
+    match = re.fullmatch(r"([0-9]{2})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})", text)
     return _day(match[1], int(match[2]), match[3]) if match else None
 
 

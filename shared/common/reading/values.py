@@ -179,9 +179,17 @@ class Cells:
 
 def _read_text(text: pl.Series, column: Column, comma: pl.Series) -> pl.Series:
     cleaned = per_run(text, lambda cells: _tidied(cells, column))
-    if column.identifier and len(marked := cleaned.str.contains(r"^\d+[., ][\d., ]+$").arg_true()):
-        cleaned = cleaned.scatter(marked, numbers.read_identifier(cleaned.gather(marked), comma.gather(marked)))
-    return cleaned
+    if not column.identifier:
+        return cleaned
+    if comma.any():
+        return _as_ids(cleaned, comma)
+    return per_run(cleaned, lambda cells: _as_ids(cells, comma.head(len(cells))))
+
+
+def _as_ids(text: pl.Series, comma: pl.Series) -> pl.Series:
+    if not len(marked := text.str.contains(r"^\d+[., ][\d., ]+$").arg_true()):
+        return text
+    return text.clone().scatter(marked, numbers.read_identifier(text.gather(marked), comma.gather(marked)))
 
 
 def _tidied(text: pl.Series, column: Column) -> pl.Series:

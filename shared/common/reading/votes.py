@@ -49,7 +49,8 @@ def _decide(question: str, votes: Sequence[Vote], option: str | None) -> tuple[s
     if option == "ymd" and first("ymd"):
         return option, None
     if option is None and (doubt := first("ymd")) and _looks_year_first(votes):
-        return None, doubt | {"cause": "may have the year first", "choices": ("ymd", *choices)}
+        possible = [order for order in ("ymd", *choices) if doubt[f"{order}_min"] is not None]
+        return None, doubt | {"cause": "may have the year first", "choices": possible}
     count = {choice: sum(vote["len"] for vote in votes if vote["answer"] == choice) for choice in choices}
     loser, winner = sorted(count, key=count.__getitem__)
     if count[winner] > count[loser] * _CLEAR_LEAD:

@@ -14,9 +14,14 @@ def read_dates(lab, *dates, **options):
     return read(lab, SALES, Source(), "sales.csv", "id,date,qty,price\n" + lines, **options)
 
 
-@pytest.mark.parametrize("dates", [("24-02-13", "24-02-14"), ("24/02/13 09:30", "24/03/01 10:00"), ("24-02-13",)])
+@pytest.mark.parametrize(
+    "dates", [("24-02-13", "24-02-14"), ("24/02/13 09:30", "24/03/01 10:00"), ("24-02-13",), ("24/2/9", "24/2/13")]
+)
 def test_dates_that_look_year_first_are_asked_about(lab, dates):
-    assert f"may have the year first (line 2: {dates[0]}). Add --date_order ymd" in read_dates(lab, *dates).refusal
+    assert (
+        f"may have the year first (line 2: {dates[0]}). Add --date_order ymd or --date_order dmy."
+        in read_dates(lab, *dates).refusal
+    )
 
 
 @pytest.mark.parametrize("frame_rows", [1, 1000])
@@ -24,6 +29,7 @@ def test_dates_that_look_year_first_are_asked_about(lab, dates):
     ("dates", "order", "expected"),
     [
         (("24-02-13", "24-02-14"), "ymd", ["2024-02-13", "2024-02-14"]),
+        (("24/2/13", "24/10/3"), "ymd", ["2024-02-13", "2024-10-03"]),
         (("24-02-13", "24-02-14"), "dmy", ["2013-02-24", "2014-02-24"]),
         (("20-01-01", "24-01-01", "2025-01-01"), "ymd", ["2020-01-01", "2024-01-01", "2025-01-01"]),
         (("13-02-24", "14-02-24"), None, ["2024-02-13", "2024-02-14"]),

@@ -32,7 +32,7 @@ def test_the_summary_accounts_for_every_row(lab, medallion):
         ("run market", 2, "Did you mean markets?"),
         ("run markets --input_pth a.csv", 2, "--input_pth is not an option"),
         ("run markets --input a.csv", 2, "--input is not an option"),
-        ("run markets --date_order ymd", 2, "--date_order ymd"),
+        ("run markets --date_order ydm --input_path a.csv", 2, "--date_order ydm"),
         ("run markets --timezone Mars", 2, "not a time zone"),
         ("run markets --dry_run=false", 2, "--dry_run"),
         ("run markets --input_path a.csv --output_table a.b", 2, "one pipeline"),

@@ -60,7 +60,7 @@ class Pending(BaseModel):
 
 
 def adopt(part: Part, folder: Path) -> Part:
-    """The staged part, in a folder of the warehouse. The staged file stays, for a retry."""
+    """The staged part, in a warehouse's folder. The staged file stays, for a retry. The caller syncs the folder."""
     path = folder / Path(part.path).name
     folder.mkdir(parents=True, exist_ok=True)
     path.unlink(missing_ok=True)
@@ -69,7 +69,6 @@ def adopt(part: Part, folder: Path) -> Part:
     except OSError:  # Some file systems have no links.
         shutil.copyfile(part.path, path)
     sync(path)
-    sync(folder)
     return replace(part, path=str(path))
 
 

@@ -15,7 +15,8 @@ class _Writer(io.BufferedWriter):
             path = Path(self.name)
             super().close()
             sync(path)
-            sync(path.parent)
+            if path.suffix == ".json":  # The last of a commit's files.
+                sync(path.parent)
 
 
 class _Output(PyArrowFile):

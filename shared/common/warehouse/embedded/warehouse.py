@@ -200,6 +200,8 @@ class EmbeddedWarehouse:
         }
         try:
             added = [riders.adopt(part, data) for part in add]
+            if added:
+                sync(data)
             iceberg.swap(transaction, added, [file for file in files if file.file_path in paths], properties)
         except CommitFailedException:
             raise _moved(table.id) from None

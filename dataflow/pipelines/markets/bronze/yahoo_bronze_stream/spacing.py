@@ -12,7 +12,7 @@ from shared.common.reading import FILE
 
 MINUTE_BITS = 28  # Enough for the years 1715 to 2225.
 STEADY_GAPS = 1000
-STEADY_SHARE = 0.75  # Weekends leave daily bars at 0.78.
+STEADY_SHARE = 0.75
 SORTED_AT_ONCE = 2_000_000  # A larger file is counted in stretches, which loses one gap per symbol in each.
 
 
@@ -50,11 +50,11 @@ class Spacing:
                 file, minutes = divmod(int(pair), 2**MINUTE_BITS)
                 self._gaps[file][minutes * MINUTE] += int(count)
 
-    def is_steady(self, file: int) -> bool:
-        """Whether enough gaps agree to speak for the rest of the file."""
+    def is_minutely(self, file: int) -> bool:
+        """Whether enough gaps are one minute to speak for the rest of the file. No finer bars can follow those."""
         self._count()
-        counts = self._gaps[file].values()
-        return max(counts, default=0) >= max(STEADY_GAPS, sum(counts) * STEADY_SHARE)
+        gaps = self._gaps[file]
+        return gaps[MINUTE] >= max(STEADY_GAPS, gaps.total() * STEADY_SHARE)
 
     def interval(self, file: int, all_dates: bool) -> str | None:
         """None where the spacing does not settle it. `all_dates` says that every stamp is a date or a midnight."""

@@ -76,15 +76,15 @@ def _local_clock(bars: pl.DataFrame) -> pl.Series:
 
 
 def survey(frames: Frames, context: Context) -> dict[int, str]:
-    """Per file, the interval of the bars that state none. Most files settle it within their first lines."""
+    """Per file, the interval of the bars that state none. Minute bars settle it within their first lines."""
     if given := context.settings.interval or ("1m" if context.streamed else None):
         return dict.fromkeys(range(len(context.sources)), canonical(given))
     spacing, dated = _measure(_head(frames()), context)
-    steady = _intervals(spacing, {file: only for file, only in dated.items() if spacing.is_steady(file)}, context)
-    if unsteady := list(dated.keys() - steady.keys()):
-        rest = (frame.filter(pl.col(FILE).is_in(unsteady)) for frame in frames())
-        return steady | _intervals(*_measure(rest, context), context)
-    return steady
+    settled = {file: "1m" for file in dated if spacing.is_minutely(file)}
+    if others := list(dated.keys() - settled.keys()):
+        rest = (frame.filter(pl.col(FILE).is_in(others)) for frame in frames())
+        return settled | _intervals(*_measure(rest, context), context)
+    return settled
 
 
 def _survey_all(frames: Frames, context: Context) -> dict[int, str]:

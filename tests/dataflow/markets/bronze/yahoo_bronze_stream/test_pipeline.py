@@ -245,3 +245,12 @@ def test_bars_that_state_no_interval_below_many_that_do_get_theirs(lab, monkeypa
     lines = [*(bar(at) for at in minutes(60)), *(bar(at, interval="", symbol="BBB") for at in minutes(9, step=5))]
     rows = read_bars(lab, "a.csv", HEADER + "".join(lines), frame_rows=frame_rows).rows
     assert set(rows.select("symbol", "interval").rows()) == {("AAA", "1m"), ("BBB", "5m")}
+
+
+@pytest.mark.parametrize("frame_rows", [1500, 100_000])
+@pytest.mark.parametrize("step", [5, 1440])
+def test_coarser_bars_at_the_top_of_a_file_do_not_speak_for_the_finer_ones_below(lab, monkeypatch, frame_rows, step):
+    monkeypatch.setattr(stamps, "HEAD_LINES", 1200)
+    times = [*minutes(1300, step), *minutes(3000)]
+    rows = read_bars(lab, "BTC-USD.csv", plain(*times), frame_rows=frame_rows).rows
+    assert rows.select("interval", "bar_time").rows() == [("1m", utc(time)) for time in times]
