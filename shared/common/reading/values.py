@@ -91,11 +91,15 @@ class Cells:
         ] + [self._year_votes(name, stamps) for name, stamps in self._stamps.items() if "ymd" in stamps.schema]
 
     def _year_votes(self, name: str, stamps: pl.DataFrame) -> pl.DataFrame:
-        """The cells that can be read with the year first, with their least and greatest day in each order."""
+        """The cells that can be read with the year first, with the count and range of their days in each order."""
         days = pl.col("ymd", "dmy", "mdy") // DAY
         cells = self.text.select(FILE, line=POSITION.name, text=name).hstack(stamps).drop_nulls("ymd")
         found = cells.group_by(FILE).agg(
-            pl.len(), pl.col("line", "text").first(), days.min().name.suffix("_min"), days.max().name.suffix("_max")
+            pl.len(),
+            pl.col("line", "text").first(),
+            days.min().name.suffix("_min"),
+            days.max().name.suffix("_max"),
+            days.count().name.suffix("_count"),
         )
         return found.with_columns(question=pl.lit("date_order"), answer=pl.lit("ymd"), column=pl.lit(name))
 

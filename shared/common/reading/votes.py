@@ -13,6 +13,7 @@ from shared.common.reading.source import FILE, Context
 
 _QUESTIONS = {"date_order": ("dmy", "mdy"), "decimal": ("point", "comma")}
 _CLEAR_LEAD = 10  # A few mistyped cells do not unsettle a file. They become dead letters.
+_NEARLY_ALL = 0.9
 
 Answers = dict[str, dict[int, str]]  # Per question, per file.
 Vote = dict[str, Any]  # A row of `Cells.votes`.
@@ -66,12 +67,15 @@ def _looks_year_first(votes: Sequence[Vote]) -> bool:
     On a tie, as in a file of one day, dashes decide: few people write 13-02-24, or 24/02/13.
     """
     years = [vote for vote in votes if vote["answer"] == "ymd"]
+    count = sum(vote["len"] for vote in years)
 
     def spread(order: str) -> float:
-        days = [day for vote in years for day in (vote[f"{order}_min"], vote[f"{order}_max"]) if day is not None]
-        return max(days) - min(days) if days else math.inf
+        if sum(vote[f"{order}_count"] for vote in years) < count * _NEARLY_ALL:
+            return math.inf
+        days: list[int] = [vote[f"{order}_{end}"] for vote in years for end in ("min", "max") if vote[f"{order}_count"]]
+        return max(days) - min(days)
 
     others = sum(vote["len"] for vote in votes if vote["answer"] not in ("ymd", None))
     first, last = spread("ymd"), min(spread("dmy"), spread("mdy"))
     closer = first < last or (first == last and "-" in years[0]["text"].strip()[:3])
-    return closer and sum(vote["len"] for vote in years) * 10 >= others * 9
+    return closer and count >= others * _NEARLY_ALL
