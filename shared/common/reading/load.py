@@ -105,18 +105,18 @@ class Loader:
     def load(self, bundle: Bundle, arrival: datetime) -> Iterator[Batch]:
         deliveries, pieces = zip(*bundle, strict=True)
         first = deliveries[0]
+        context = self.context(deliveries, arrival)
+        origins = pl.DataFrame({DELIVERY.name: [d.id for d in deliveries], SOURCE.name: context.sources})
+        origins = origins.with_columns(pl.lit(arrival, TIMESTAMP).alias(ARRIVAL.name))
         try:
             cells = read_cells(pieces, first.layout, self.table.columns)
+            rows = ingest(cells, origins, first.layout, self.table, self.source, context, self.job)
         except InputError as error:
             if len(bundle) > 1:  # Find which of them it is.
                 yield from (batch for item in bundle for batch in self.load([item], arrival))
             else:
                 yield Batch(None, Account(refusals={first.source: str(error)}))
             return
-        context = self.context(deliveries, arrival)
-        origins = pl.DataFrame({DELIVERY.name: [d.id for d in deliveries], SOURCE.name: context.sources})
-        origins = origins.with_columns(pl.lit(arrival, TIMESTAMP).alias(ARRIVAL.name))
-        rows = ingest(cells, origins, first.layout, self.table, self.source, context, self.job)
 
         read = dict(cells[FILE].value_counts().iter_rows()) if len(bundle) > 1 else {0: cells.height}
         faults = rows.dead.group_by(FILE, "error_details").agg(pl.len(), pl.col("line").min()).sort("len", "line")

@@ -9,6 +9,7 @@ from apache_beam.metrics.metric import MetricsFilter
 from dataflow.pipelines.markets.bronze.yahoo_bronze_stream import stamps
 from dataflow.pipelines.markets.bronze.yahoo_bronze_stream.pipeline import build
 from dataflow.pipelines.markets.contracts import BRONZE_BARS
+from shared.common.reading import load
 from tests.dataflow.markets.bars import BRONZE, HEADER, bar, plain, read_bars, utc
 from tests.dataflow.markets.yahoo_server import chart, session
 
@@ -254,3 +255,12 @@ def test_coarser_bars_at_the_top_of_a_file_do_not_speak_for_the_finer_ones_below
     times = [*minutes(1300, step), *minutes(3000)]
     rows = read_bars(lab, "BTC-USD.csv", plain(*times), frame_rows=frame_rows).rows
     assert rows.select("interval", "bar_time").rows() == [("1m", utc(time)) for time in times]
+
+
+def test_a_large_file_that_vanishes_before_its_ticks_are_settled_is_refused_alone(lab, monkeypatch):
+    path = lab.file("BTC-USD.csv", plain(*minutes(40), "2024-03-01 00:07:12Z"))
+    cut = load.cut
+    monkeypatch.setattr(load, "cut", lambda *args: path.unlink(missing_ok=True) or cut(*args))
+    beside = lab.file("a.csv", HEADER + bar("2024-03-15 09:30"))
+    outcome = lab.attempt(BRONZE, path, beside, frame_rows=20)[BRONZE]
+    assert (list(outcome.refusals), outcome.run.written) == ([str(path)], 1)
