@@ -109,7 +109,7 @@ def test_no_exported_cell_is_a_formula_or_a_number_to_a_spreadsheet(odd, tmp_pat
         letter_files.export_to(odd.address, "markets", tmp_path / name, Selection(run_id="first"))
     rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text("utf-8-sig"))))
     assert [row["payload"] for row in rows[:6]] == ["'=1+1", "''=1+1", "'-5", "'00123", "'1/2", "'TRUE"]
-    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx", load_merged_cells=False).get_sheet_by_index(0).to_python()
+    sheet = CalamineWorkbook.from_path(tmp_path / "out.xlsx").get_sheet_by_index(0, load_merged_cells=False).to_python()
     assert [row[-1] for row in sheet[1:]] == ODD
 
 
